@@ -1,0 +1,29 @@
+"""What solvers may know of a device. Plain facts, so plans can be made and tested with no hardware."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal, Self
+
+
+@dataclass(frozen=True)
+class Device:
+    """An OpenCL device's identity and limits."""
+
+    name: str
+    type: Literal["gpu", "cpu", "accelerator"]
+    vendor: str
+    platform: str
+    driver: str
+    compute_units: int
+    memory_bytes: int
+    max_buffer_bytes: int
+    local_bytes: int
+    max_group_size: int
+    features: tuple[str, ...]
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Load a recorded device: one entry of `clconv devices --json`."""
+        record = json.loads(text)
+        facts = {name: record[name] for name in cls.__dataclass_fields__}
+        return cls(**facts | {"features": tuple(record["features"])})

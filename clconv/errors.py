@@ -1,0 +1,33 @@
+"""The failures that users see. Each message is one line that says what to do next."""
+
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """A job failed while working: the device, the disk or a check."""
+
+    exit_code = 1
+
+
+class InputError(Error, ValueError):
+    """An argument or a file is wrong, so the job was not started."""
+
+    exit_code = 2
+
+
+def shape_text(shape: Iterable[int]) -> str:
+    """Write a shape as messages and tables show it: `8 x 3 x 224`."""
+    return " x ".join(map(str, shape)) or "a scalar"
+
+
+def size_text(nbytes: int) -> str:
+    """Write a size in the largest binary unit that it fills: `1.5 GiB`."""
+    units = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+    power = min(max(nbytes.bit_length() - 1, 0) // 10, len(units) - 1)
+    return f"{nbytes / 1024**power:.4g} {units[power]}"
+
+
+def one_of(names: Iterable[str]) -> str:
+    """Write alternatives as `a, b or c`."""
+    *others, last = names
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,0 +1,20 @@
+"""The solver registry. A new algorithm is one folder and one line here."""
+
+from typing import Any
+
+from clconv.ops.convgemm.explicit import ExplicitConvgemm
+from clconv.ops.convgemm.implicit import ImplicitConvgemm
+from clconv.ops.direct.depthwise import DepthwiseDirect
+from clconv.ops.direct.tiled import TiledDirect
+from clconv.ops.winograd.fused import FusedWinograd
+from clconv.ops.winograd.staged import StagedWinograd
+from clconv.plan import Solver
+
+SOLVERS: tuple[Solver[Any], ...] = (
+    TiledDirect(),
+    DepthwiseDirect(),
+    ExplicitConvgemm(),
+    ImplicitConvgemm(),
+    StagedWinograd(),
+    FusedWinograd(),
+)

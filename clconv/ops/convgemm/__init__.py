@@ -1,0 +1,1 @@
+"""Convolution as a matrix product: `out[filter, position] = weights[filter, term] @ col[term, position]`."""

@@ -1,0 +1,1 @@
+"""Convolution as the plain sum, blocked in registers. No workspace."""

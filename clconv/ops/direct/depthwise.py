@@ -1,0 +1,98 @@
+"""The direct solver's form for depthwise layers and small groups."""
+
+from dataclasses import dataclass
+from math import gcd
+
+from clconv.device import Device
+from clconv.ops.limits import plain_group_size, plan_within
+from clconv.ops.tensors import ceil_div, even_share, tensors_of
+from clconv.plan import Launch, Plan, Unsupported, Work
+from clconv.problem import Conv
+
+MOST_CHANNELS = 8
+MOST_TAPS = 81  # weights that one work-item holds in registers
+MOST_SPAN = 64  # rows or columns under a work-item's windows; the code is unrolled over them
+
+
+@dataclass(frozen=True)
+class Block:
+    """The outputs of one work-item."""
+
+    filters: int
+    rows: int
+    cols: int
+
+    def __str__(self) -> str:
+        return f"block {self.filters}x{self.rows}x{self.cols}"
+
+
+class DepthwiseDirect:
+    """Direct convolution straight from global memory, at about the speed of a copy."""
+
+    name = "direct-depthwise"
+    algo = "direct"
+
+    def configs(self, problem: Conv, device: Device) -> list[Block]:
+        _, height, width = problem.volume
+        most = min(4, max(1, MOST_TAPS // (height.taps * width.taps)))
+        filters = max(count for count in range(1, most + 1) if problem.group_filters % count == 0)
+        blocks = [
+            Block(filters, even_share(height.outputs, rows), cols)
+            for rows, cols in ((8, 1), (4, 2), (4, 4), (2, 4), (1, 1))
+        ]
+        return list(dict.fromkeys(blocks))
+
+    def plan(self, problem: Conv, device: Device, config: Block) -> Plan | Unsupported:
+        depth, height, width = problem.volume
+        if problem.group_channels > MOST_CHANNELS:
+            return Unsupported(
+                f"takes groups of up to {MOST_CHANNELS} channels; these have {problem.group_channels}"
+            )
+        taps = height.taps * width.taps
+        if taps > MOST_TAPS:
+            return Unsupported(f"takes up to {MOST_TAPS} taps in a plane; this kernel has {taps}")
+        span_h = (config.rows - 1) * height.stride + height.span
+        span_w = (config.cols - 1) * width.stride + width.span
+        if max(span_h, span_w) > MOST_SPAN:
+            return Unsupported(f"takes windows that span up to {MOST_SPAN}; these span {max(span_h, span_w)}")
+
+        tensors = tensors_of(problem)
+        vector = gcd(4, width.size, config.cols * width.stride) if tensors.in_pitch["w"] == 1 else 1
+        skew = -width.before % vector
+        blocks = ceil_div(height.outputs, config.rows) * ceil_div(width.outputs, config.cols)
+        items = problem.batch * problem.filters // config.filters * depth.outputs * blocks
+        layers = problem.group_channels * depth.taps
+        block = config.filters * config.rows * config.cols
+        loads = min(span_h, config.rows * height.taps) * min(
+            ceil_div(skew + span_w, vector), config.cols * width.taps
+        )
+        # Lanes that lie further apart touch more cache lines with each load.
+        load_cost = 4 + 4 * config.cols * width.stride
+        group_size = plain_group_size(device)
+        launch = Launch(
+            "direct/depthwise.cl",
+            "convolve",
+            stage="direct",
+            defines={
+                **tensors.types,
+                **tensors.window,
+                **tensors.run_defines(config.cols),
+                "ITEM_FILTERS": config.filters,
+                "ITEM_H": config.rows,
+                "ITEM_W": config.cols,
+                "IN_VECTOR": vector,
+                "SKEW": skew,
+            },
+            extents=tensors.extents,
+            arguments=(tensors.input, tensors.weights, tensors.bias, tensors.output),
+            groups=ceil_div(items, group_size),
+            group_size=group_size,
+            work=Work(
+                multiplies=layers * taps * block,
+                overhead=60 + 4 * block + layers * (loads * load_cost + 4 * config.filters * taps),
+                waits=layers,
+                registers=(block + config.filters * taps + 2 * span_w) * problem.item_bytes // 4 + 16,
+                traffic_bytes=problem.least_bytes,
+            ),
+        )
+        return plan_within(problem, device, [launch])

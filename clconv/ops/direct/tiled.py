@@ -1,0 +1,204 @@
+"""The direct solver: the one that accepts every problem."""
+
+from dataclasses import dataclass
+from math import gcd
+
+from clconv.device import Device
+from clconv.ops.limits import plan_within
+from clconv.ops.tensors import ceil_div, even_share, round_up, tensors_of
+from clconv.plan import Launch, Plan, Unsupported, Work
+from clconv.problem import Axis, Conv
+
+MOST_UNROLLED = 3200  # multiply-adds in one layer's code; more overflow instruction caches and build slowly
+MOST_STEP_LAYERS = 16
+MOST_LOCAL_BYTES = 40 * 1024  # leaves room for a second group, which computes while the first one loads
+
+
+@dataclass(frozen=True)
+class Blocking:
+    """A work-item's block of outputs, and the work-items along each axis of a group. See tiled.cl."""
+
+    item_filters: int
+    item_h: int
+    item_w: int
+    lanes_filters: int
+    lanes_planes: int
+    lanes_h: int
+    lanes_w: int
+
+    @property
+    def block(self) -> int:
+        return self.item_filters * self.item_h * self.item_w
+
+    @property
+    def group_size(self) -> int:
+        return self.lanes_filters * self.lanes_planes * self.lanes_h * self.lanes_w
+
+    @property
+    def tile(self) -> tuple[int, int, int, int]:
+        """Filters, planes, rows and columns of a work-group."""
+        return (
+            self.lanes_filters * self.item_filters,
+            self.lanes_planes,
+            self.lanes_h * self.item_h,
+            self.lanes_w * self.item_w,
+        )
+
+    def __str__(self) -> str:
+        return f"tile {'x'.join(map(str, self.tile))}, block {self.item_filters}x{self.item_h}x{self.item_w}"
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The input that `outputs` neighbouring outputs read along one axis, over `taps` of the kernel."""
+
+    axis: Axis
+    outputs: int
+    taps: int
+
+    @property
+    def spacing(self) -> int:
+        """The largest distance at which sampling the input misses nothing that is read."""
+        return gcd(self.axis.stride * (self.outputs > 1), self.axis.dilation * (self.taps > 1)) or 1
+
+    @property
+    def samples(self) -> int:
+        distance = (self.outputs - 1) * self.axis.stride + (self.taps - 1) * self.axis.dilation
+        return distance // self.spacing + 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a work-group holds in local memory at once."""
+
+    config: Blocking
+    down: Reach
+    across: Reach
+
+    @property
+    def taps(self) -> int:
+        return self.down.taps * self.across.taps
+
+    @property
+    def patch_w(self) -> int:
+        # Rows start where a work-item's run can be read as one vector.
+        return round_up(self.across.samples, gcd(4, self.config.item_w))
+
+    @property
+    def cells(self) -> int:
+        return self.config.lanes_planes * self.down.samples * self.patch_w
+
+    @property
+    def layer_items(self) -> int:
+        return self.cells + self.taps * (self.config.tile[0] + 4)
+
+
+def fit_step(problem: Conv, config: Blocking, room_items: int) -> Step:
+    """Take as many taps in a step as local memory and the unrolled code allow; at the least, one."""
+    _, height, width = problem.volume
+    _, _, tile_h, tile_w = config.tile
+    taps_w = even_share(width.taps, MOST_UNROLLED // config.block)
+    taps_h = even_share(height.taps, MOST_UNROLLED // (config.block * taps_w))
+    while True:
+        step = Step(config, Reach(height, tile_h, taps_h), Reach(width, tile_w, taps_w))
+        if step.layer_items <= room_items or step.taps == 1:
+            return step
+        if taps_h > 1:
+            taps_h = even_share(height.taps, taps_h // 2)
+        else:
+            taps_w = even_share(width.taps, taps_w // 2)
+
+
+def arrange(problem: Conv, block: tuple[int, int, int], group_size: int) -> Blocking:
+    """Shape a work-group around a block: filters first, then as square a tile as the image allows."""
+    depth, height, width = problem.volume
+    item_filters, item_h, item_w = block
+    lanes_filters = even_share(ceil_div(problem.group_filters, item_filters), min(8, group_size // 16))
+    lanes = group_size // lanes_filters
+    blocks_down = ceil_div(height.outputs, item_h)
+    lanes_w = even_share(ceil_div(width.outputs, item_w), min(lanes, max(32 // item_w, lanes // blocks_down)))
+    lanes_h = even_share(blocks_down, lanes // lanes_w)
+    lanes_planes = even_share(problem.batch * depth.outputs, lanes // (lanes_w * lanes_h))
+    return Blocking(item_filters, item_h, item_w, lanes_filters, lanes_planes, lanes_h, lanes_w)
+
+
+class TiledDirect:
+    """Direct convolution through local memory. It wins where a group has few channels, as in first layers."""
+
+    name = "direct"
+    algo = "direct"
+
+    def configs(self, problem: Conv, device: Device) -> list[Blocking]:
+        rows = problem.volume[1].outputs
+        filters = min(problem.group_filters, 8)
+        # Tall blocks leave neighbouring lanes on neighbouring columns, which suits both memories.
+        shapes = [(even_share(rows, 8), 1), (even_share(rows, 4), 2), (even_share(rows, 2), 4), (1, 4), (1, 1)]
+        configs = [
+            arrange(problem, (filters, *shape), min(group_size, device.max_group_size))
+            for shape in shapes
+            for group_size in (256, 128)
+        ]
+        return list(dict.fromkeys(configs))
+
+    def plan(self, problem: Conv, device: Device, config: Blocking) -> Plan | Unsupported:
+        depth, height, width = problem.volume
+        room_items = min(device.local_bytes, MOST_LOCAL_BYTES) // problem.item_bytes
+        step = fit_step(problem, config, room_items)
+        layers = problem.group_channels * depth.taps
+        step_layers = even_share(layers, min(MOST_STEP_LAYERS, room_items // step.layer_items))
+        steps = (
+            ceil_div(layers, step_layers)
+            * ceil_div(height.taps, step.down.taps)
+            * ceil_div(width.taps, step.across.taps)
+        )
+        extents = (problem.group_filters, problem.batch * depth.outputs, height.outputs, width.outputs)
+        groups = problem.groups
+        for extent, tile in zip(extents, config.tile, strict=True):
+            groups *= ceil_div(extent, tile)
+
+        tensors = tensors_of(problem)
+        launch = Launch(
+            "direct/tiled.cl",
+            "convolve",
+            stage="direct",
+            defines={
+                **tensors.types,
+                **tensors.window,
+                **tensors.run_defines(config.item_w),
+                **{name.upper(): value for name, value in vars(config).items()},
+                "STEP_LAYERS": step_layers,
+                "STEP_TAPS_H": step.down.taps,
+                "STEP_TAPS_W": step.across.taps,
+                "PATCH_H": step.down.samples,
+                "PATCH_W": step.patch_w,
+                "SPACING_H": step.down.spacing,
+                "SPACING_W": step.across.spacing,
+            },
+            extents=tensors.extents,
+            arguments=(tensors.input, tensors.weights, tensors.bias, tensors.output),
+            groups=groups,
+            group_size=config.group_size,
+            local_bytes=step_layers * step.layer_items * problem.item_bytes,
+            work=estimate_work(problem, step, step_layers, steps),
+        )
+        return plan_within(problem, device, [launch])
+
+
+def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int) -> Work:
+    config = step.config
+    window = min(
+        Reach(step.down.axis, config.item_h, step.down.taps).samples
+        * Reach(step.across.axis, config.item_w, step.across.taps).samples,
+        config.item_h * config.item_w * step.taps,
+    )
+    local_reads = window + step.taps * ceil_div(config.item_filters, 4)
+    patch_rounds = ceil_div(step.cells, config.group_size)
+    tap_rounds = ceil_div(step_layers * step.taps * config.lanes_filters, config.group_size)
+    loading = patch_rounds * (30 + 4 * step_layers) + tap_rounds * (30 + 3 * config.item_filters)
+    return Work(
+        multiplies=steps * step_layers * step.taps * config.block,
+        overhead=steps * (loading + step_layers * (3 * local_reads + 8)) + 4 * config.block,
+        waits=steps * (patch_rounds + tap_rounds),
+        registers=(config.block + 32) * problem.item_bytes // 4 + 24,
+        traffic_bytes=problem.least_bytes,
+    )

@@ -1,0 +1,110 @@
+"""The GEMM core that convgemm and staged Winograd share: its tilings, and how to launch it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from clconv.ops.tensors import ceil_div, round_up
+from clconv.plan import Buffer, Launch, Work
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A work-group's tile of the result, a work-item's block of that, and the terms in one step."""
+
+    rows: int
+    cols: int
+    item_rows: int
+    item_cols: int
+    step: int
+
+    @property
+    def group_size(self) -> int:
+        return (self.rows // self.item_rows) * (self.cols // self.item_cols)
+
+    def __str__(self) -> str:
+        return f"tile {self.rows}x{self.cols}x{self.step}, block {self.item_rows}x{self.item_cols}"
+
+
+# A work-item loads one column of b throughout, so a group has at least as many lanes as columns.
+TILINGS = (
+    Tiling(128, 128, 8, 8, 16),
+    Tiling(128, 64, 8, 8, 16),
+    Tiling(64, 128, 8, 8, 16),
+    Tiling(64, 64, 8, 4, 16),
+    Tiling(32, 128, 8, 4, 8),
+    Tiling(32, 32, 4, 4, 16),
+    Tiling(16, 64, 4, 4, 8),
+)
+
+
+@dataclass(frozen=True)
+class Product:
+    """`matrices` products of `rows` x `terms` by `terms` x `cols`. See tiled.cl for parts and chains."""
+
+    matrices: int
+    rows: int
+    cols: int
+    terms: int
+    item_bytes: int
+    parts: int = 1
+    chain_terms: int | None = None
+
+
+def multiply(
+    product: Product,
+    tiling: Tiling,
+    *,
+    file: str,
+    defines: Mapping[str, int | str],
+    extents: Mapping[str, int],
+    arguments: tuple[Buffer | int | None, ...],
+    traffic_bytes: int,
+    load_cost: float = 1.0,
+    store_cost: float = 1.0,
+) -> Launch:
+    """Launch the core with the operands that `file` gives it.
+
+    The costs are the instructions that those operands take to move one value.
+    """
+    steps = ceil_div(product.terms, tiling.step * product.parts)
+    part_terms = steps * tiling.step
+    chains = ceil_div(part_terms, product.chain_terms or part_terms)
+    block = tiling.item_rows * tiling.item_cols
+    loads_per_step = (tiling.rows + tiling.cols) * tiling.step / tiling.group_size
+    local_reads_per_step = (tiling.item_rows + tiling.item_cols) // 4 * tiling.step
+    values_alive = block + 2 * (tiling.item_rows + tiling.item_cols) + int(loads_per_step)
+    tiles = ceil_div(product.rows, tiling.rows) * ceil_div(product.cols, tiling.cols)
+    return Launch(
+        file,
+        "multiply",
+        stage="gemm",
+        defines={
+            **defines,
+            "TILE_ROWS": tiling.rows,
+            "TILE_COLS": tiling.cols,
+            "ITEM_ROWS": tiling.item_rows,
+            "ITEM_COLS": tiling.item_cols,
+            "STEP": tiling.step,
+        },
+        extents={
+            **extents,
+            "ROWS": product.rows,
+            "COLS": product.cols,
+            "TERMS": product.terms,
+            "PARTS": product.parts,
+            "PART_TERMS": part_terms,
+            "CHAIN_TERMS": round_up(ceil_div(part_terms, chains), tiling.step),
+        },
+        arguments=arguments,
+        groups=tiles * product.matrices * product.parts,
+        group_size=tiling.group_size,
+        local_bytes=2 * tiling.step * (tiling.rows + 4 + tiling.cols) * product.item_bytes,
+        work=Work(
+            multiplies=block * part_terms,
+            overhead=steps * (3 * local_reads_per_step + load_cost * loads_per_step)
+            + chains * block * store_cost,
+            waits=steps + chains,
+            registers=values_alive * product.item_bytes // 4 + 16,
+            traffic_bytes=traffic_bytes,
+        ),
+    )

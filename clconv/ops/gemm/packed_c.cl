@@ -1,0 +1,12 @@
+// Result c of tiled.cl, into a workspace laid out as [matrix][ROWS][COLS]. COLS is a multiple of 4.
+#include "common.cl"
+
+INLINE void store_c(const Extents extents, __global REAL *c, __global const REAL *bias, INDEX matrix,
+                    INDEX row, INDEX col, INDEX first_col, const REAL values[4], bool add)
+{
+    __global REAL4 *quad = (__global REAL4 *)(c + (matrix * ROWS + row) * COLS + col);
+    REAL4 total = vload4(0, values);
+    if (add)
+        total += *quad;
+    *quad = total;
+}

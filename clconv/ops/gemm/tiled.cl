@@ -1,0 +1,123 @@
+// The tiled GEMM core: a batch of products, with operands that the including file supplies.
+//
+// Maths       c[matrix, row, col] = sum over term of a[matrix, row, term] * b[matrix, term, col]
+// Operands    A_ALONG_TERMS   whether load_a's four values run along the terms, or along the rows
+//             load_a(values, extents, a, matrix, row, term)    zero past TERMS, anything past ROWS
+//             B_VECTOR        columns in one load_b: 1 or 4
+//             locate_b(extents, matrix, col, first_col)        the Column that a work-item keeps loading
+//             load_b(values, extents, b, column, term)         zero past TERMS, anything past COLS
+//             store_c(extents, c, bias, matrix, row, col, first_col, values, add)   four columns
+//             `first_col` says where a slab's columns lie in the whole problem.
+// Layout      a_tiles, b_tiles (local): [2][STEP][rows or columns]. The group multiplies one side while
+//             the next step's values travel through registers to the other: one barrier a step.
+// Work-group  owns a TILE_ROWS x TILE_COLS tile of c, over one of PARTS ranges of the terms.
+//             Part p of matrix m is stored as matrix m * PARTS + p.
+// Work-item   owns ITEM_ROWS x ITEM_COLS sums, in quads that lie a whole rank of lanes apart, so that
+//             neighbouring lanes read neighbouring 16 bytes
+// Defines     TILE_ROWS, TILE_COLS, ITEM_ROWS, ITEM_COLS, STEP    multiples of 4
+// Extents     ROWS, COLS, TERMS, PARTS
+//             PART_TERMS   terms in a part; a multiple of STEP
+//             CHAIN_TERMS  terms summed before the sums are added to c and start again from zero, which
+//                          bounds rounding error; a multiple of STEP
+#include "gemm/block.cl"
+
+#define LANES_DOWN (TILE_ROWS / ITEM_ROWS)
+#define LANES_ACROSS (TILE_COLS / ITEM_COLS)
+// Quads that run along the terms are stored transposed; the padding spreads them over the banks.
+#define A_PITCH (TILE_ROWS / 4 + A_ALONG_TERMS)
+#define A_QUADS (TILE_ROWS * STEP / 4)
+#define A_LOADS CEIL_DIV(A_QUADS, GROUP_SIZE)
+#define B_LANES (TILE_COLS / B_VECTOR)
+#define B_TERMS_AT_ONCE (GROUP_SIZE / B_LANES)
+#define B_LOADS CEIL_DIV(STEP, B_TERMS_AT_ONCE)
+
+typedef struct {
+    REAL a[A_LOADS][4], b[B_LOADS][B_VECTOR];
+} InFlight;
+
+INLINE uint a_quad_row(uint quad) { return A_ALONG_TERMS ? quad / (STEP / 4) : quad % (TILE_ROWS / 4) * 4; }
+INLINE uint a_quad_term(uint quad) { return A_ALONG_TERMS ? quad % (STEP / 4) * 4 : quad / (TILE_ROWS / 4); }
+
+INLINE void fetch(InFlight *next, const Extents extents, __global const REAL *a, __global const REAL *b,
+                  INDEX matrix, INDEX tile_row, Column column, INDEX first_term)
+{
+    const uint lane = get_local_id(0);
+    UNROLL(i, A_LOADS) {
+        const uint quad = lane + i * GROUP_SIZE;
+        if (exists(quad, A_QUADS, GROUP_SIZE))
+            load_a(next->a[i], extents, a, matrix, tile_row + a_quad_row(quad), first_term + a_quad_term(quad));
+    }
+    UNROLL(i, B_LOADS) {
+        const int term = lane / B_LANES + i * B_TERMS_AT_ONCE;
+        if (exists(term, STEP, B_TERMS_AT_ONCE))
+            load_b(next->b[i], extents, b, column, first_term + term);
+    }
+}
+
+INLINE void stash(const InFlight *next, __local REAL4 *a_tile, __local REAL4 *b_tile)
+{
+    const uint lane = get_local_id(0);
+    UNROLL(i, A_LOADS) {
+        const uint quad = lane + i * GROUP_SIZE, row = a_quad_row(quad), term = a_quad_term(quad);
+        if (!exists(quad, A_QUADS, GROUP_SIZE))
+            continue;
+        if (A_ALONG_TERMS) {
+            UNROLL(j, 4) ((__local REAL *)a_tile)[(term + j) * A_PITCH * 4 + row] = next->a[i][j];
+        } else {
+            a_tile[term * A_PITCH + row / 4] = vload4(0, next->a[i]);
+        }
+    }
+    UNROLL(i, B_LOADS) {
+        const uint term = lane / B_LANES + i * B_TERMS_AT_ONCE, slot = term * B_LANES + lane % B_LANES;
+        if (!exists(term, STEP, B_TERMS_AT_ONCE))
+            continue;
+#if B_VECTOR == 4
+        b_tile[slot] = vload4(0, next->b[i]);
+#else
+        ((__local REAL *)b_tile)[slot] = next->b[i][0];
+#endif
+    }
+}
+
+KERNEL void multiply(const Extents extents, __global const REAL *restrict a, __global const REAL *restrict b,
+                     __global const REAL *restrict bias, __global REAL *restrict c, const INDEX first_col)
+{
+    __local REAL4 a_tiles[2][STEP * A_PITCH], b_tiles[2][STEP * TILE_COLS / 4];
+
+    // Rows change fastest, so the groups that share a tile of b run together and find it in the cache.
+    INDEX rest = get_group_id(0);
+    const INDEX tile_row = peel(&rest, CEIL_DIV(ROWS, TILE_ROWS)) * TILE_ROWS;
+    const INDEX tile_col = peel(&rest, CEIL_DIV(COLS, TILE_COLS)) * TILE_COLS;
+    const INDEX c_matrix = rest;
+    const INDEX first_term = peel(&rest, PARTS) * PART_TERMS, matrix = rest;
+    const INDEX end_term = min(first_term + (INDEX)PART_TERMS, (INDEX)TERMS);
+
+    const uint lane = get_local_id(0);
+    const uint down = lane_down(lane, LANES_ACROSS), across = lane_across(lane, LANES_ACROSS);
+    const Column column = locate_b(extents, matrix, tile_col + lane % B_LANES * B_VECTOR, first_col);
+
+    InFlight next;
+    fetch(&next, extents, a, b, matrix, tile_row, column, first_term);
+    INDEX term = first_term;
+    int side = 0;
+    for (INDEX chain = 0; chain < PART_TERMS; chain += CHAIN_TERMS) {
+        REAL sums[ITEM_ROWS][ITEM_COLS] = {{0}};
+        const INDEX end_of_chain = min(term + (INDEX)CHAIN_TERMS, end_term);
+        _Pragma("unroll 1") for (; term < end_of_chain; term += STEP, side ^= 1) {
+            stash(&next, a_tiles[side], b_tiles[side]);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (term + STEP < end_term)
+                fetch(&next, extents, a, b, matrix, tile_row, column, term + STEP);
+            UNROLL(k, STEP)
+                add_outer_product(sums, a_tiles[side] + k * A_PITCH + down, LANES_DOWN,
+                                  b_tiles[side] + k * (TILE_COLS / 4) + across, LANES_ACROSS);
+        }
+
+        UNROLL(quad, ITEM_COLS / 4) UNROLL(i, ITEM_ROWS) {
+            const INDEX row = tile_row + (down + i / 4 * LANES_DOWN) * 4 + i % 4;
+            const INDEX col = tile_col + (across + quad * LANES_ACROSS) * 4;
+            if (exists(row, ROWS, TILE_ROWS) && exists(col, COLS, TILE_COLS))
+                store_c(extents, c, bias, c_matrix, row, col, first_col, sums[i] + quad * 4, chain > 0);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+"""Hold plans to what a device offers."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from clconv.device import Device
+from clconv.errors import size_text
+from clconv.ops.tensors import INT_REACH, ceil_div, round_up
+from clconv.plan import Launch, Plan, Unsupported
+from clconv.problem import Conv
+
+# A slab this large fills any device, and its offsets fit 32 bits.
+SLAB_BYTES = 2**30
+MOST_SLABS = 2**16
+
+
+def plan_within(problem: Conv, device: Device, launches: Iterable[Launch]) -> Plan | Unsupported:
+    """The plan of these launches, or the first limit of the device that it passes."""
+    plan = Plan(tuple(launches))
+    if (size := max(launch.group_size for launch in plan.launches)) > device.max_group_size:
+        return Unsupported(f"needs work-groups of {size}; the device allows {device.max_group_size}")
+    if (local := max(launch.local_bytes for launch in plan.launches)) > device.local_bytes:
+        return Unsupported(f"needs {local} bytes of local memory; the device has {device.local_bytes}")
+    buffers = plan.buffers
+    if (largest := max(buffer.nbytes for buffer in buffers)) > device.max_buffer_bytes:
+        return Unsupported(
+            f"needs a buffer of {size_text(largest)}; the device allows {size_text(device.max_buffer_bytes)}"
+        )
+    if largest >= INT_REACH * problem.item_bytes:
+        # Workspace may outgrow tensors whose own offsets fit 32 bits.
+        plan = Plan(tuple(replace(each, defines={**each.defines, "INDEX": "long"}) for each in plan.launches))
+    if (total := sum(buffer.nbytes for buffer in buffers)) > device.memory_bytes:
+        return Unsupported(f"needs {size_text(total)} of memory; {size_text(device.memory_bytes)} are allowed")
+    return plan
+
+
+def slab_width(
+    problem: Conv, device: Device, columns: int, column_bytes: int, multiple: int, reserved: int = 0
+) -> int | Unsupported:
+    """How many of a workspace matrix's columns to hold at once: even slabs, as few as fit.
+
+    `reserved` is the workspace that does not shrink with the slab.
+    """
+    room = min(SLAB_BYTES, device.max_buffer_bytes, device.memory_bytes - problem.least_bytes - reserved)
+    fitting = room // column_bytes
+    if fitting >= round_up(columns, 4):
+        return round_up(columns, 4)
+    # Whole tiles waste no work, but any multiple of the vector width is right.
+    multiple = multiple if fitting >= multiple else 4
+    least = round_up(ceil_div(columns, MOST_SLABS), multiple)
+    if fitting < least:
+        return Unsupported(
+            f"needs at least {size_text(reserved + least * column_bytes)} of workspace; "
+            f"there is room for {size_text(max(0, reserved + room))}"
+        )
+    slabs = ceil_div(columns, fitting // multiple * multiple)
+    return round_up(ceil_div(columns, slabs), multiple)
+
+
+def plain_group_size(device: Device) -> int:
+    """The work-group size of a kernel whose work-items do not cooperate."""
+    return min(128, device.max_group_size)

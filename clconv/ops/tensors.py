@@ -1,0 +1,105 @@
+"""Describe a problem's tensors to the kernels: the host's side of tensors.cl and runs.cl."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from math import gcd, prod
+
+from clconv.plan import Buffer
+from clconv.problem import Conv
+
+INT_REACH = 2**30  # items that 32-bit offsets serve, with a factor of 2 to spare for ragged tiles
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
+
+
+def even_share(total: int, most: int) -> int:
+    """The size of the fewest equal pieces, of at most `most`, that cover `total`."""
+    return ceil_div(total, ceil_div(total, max(1, most)))
+
+
+def per_axis(name: str, values: Iterable[int]) -> dict[str, int]:
+    """Name three values `NAME_D`, `NAME_H` and `NAME_W`."""
+    return {f"{name}_{letter}": value for letter, value in zip("DHW", values, strict=True)}
+
+
+def pitches(layout: str, shape: tuple[int, ...], letters: str) -> dict[str, int]:
+    """The items between neighbours along each lettered axis; 0 along one that the layout leaves out."""
+    return {
+        letter: prod(shape[layout.index(letter) + 1 :]) if letter in layout else 0 for letter in letters
+    }
+
+
+class Tensors:
+    """The buffers of a problem, and the names by which kernels find their way in them."""
+
+    def __init__(self, problem: Conv) -> None:
+        self.problem = problem
+        nbytes = problem.tensor_bytes
+        self.input = Buffer("input", nbytes["input"], "operand")
+        self.weights = Buffer("weights", nbytes["weights"], "operand")
+        self.bias = Buffer("bias", nbytes["bias"], "operand") if problem.bias else None
+        self.output = Buffer("output", nbytes["output"], "result")
+        self.in_pitch = pitches(problem.layout, problem.input_shape, "ncdhw")
+        self.out_pitch = pitches(problem.output_layout, problem.output_shape, "ncdhw")
+        self.weight_pitch = pitches(problem.weight_layout, problem.weight_shape, "oidhw")
+
+    @cached_property
+    def window(self) -> dict[str, int]:
+        """The extents that a kernel must have as defines if it unrolls over the taps."""
+        volume = self.problem.volume
+        return (
+            per_axis("TAPS", (axis.taps for axis in volume))
+            | per_axis("STRIDE", (axis.stride for axis in volume))
+            | per_axis("DILATION", (axis.dilation for axis in volume))
+        )
+
+    @cached_property
+    def extents(self) -> dict[str, int]:
+        problem, volume = self.problem, self.problem.volume
+        all_pitches = {"IN": self.in_pitch, "OUT": self.out_pitch, "WEIGHT": self.weight_pitch}
+        return {
+            "BATCH": problem.batch,
+            "GROUPS": problem.groups,
+            "CHANNELS": problem.group_channels,
+            "FILTERS": problem.group_filters,
+            "HAS_BIAS": int(problem.bias),
+            "HAS_RELU": int(problem.relu),
+            **per_axis("IN", (axis.size for axis in volume)),
+            **per_axis("OUT", (axis.outputs for axis in volume)),
+            **per_axis("PAD", (axis.before for axis in volume)),
+            **self.window,
+            **{
+                f"{tensor}_PITCH_{letter.upper()}": pitch
+                for tensor, along in all_pitches.items()
+                for letter, pitch in along.items()
+            },
+        }
+
+    @cached_property
+    def types(self) -> Mapping[str, int | str]:
+        """The defines REAL and INDEX."""
+        problem = self.problem
+        padded_input = problem.batch * problem.channels * prod(axis.padded for axis in problem.axes)
+        reach = max(padded_input, prod(problem.weight_shape), prod(problem.output_shape))
+        return {
+            "REAL": "float" if problem.dtype == "float32" else "double",
+            "INDEX": "int" if reach < INT_REACH else "long",
+        }
+
+    def run_defines(self, run: int, gap: int = 1) -> dict[str, int]:
+        """The defines of runs.cl, for runs that start at multiples of their length."""
+        neighbours = gap == 1 and self.out_pitch["w"] == 1
+        vector = gcd(4, run, self.problem.axes[-1].outputs) if neighbours else 1
+        return {"RUN": run, "RUN_GAP": gap, "OUT_VECTOR": vector}
+
+
+@lru_cache(maxsize=8)
+def tensors_of(problem: Conv) -> Tensors:
+    """One description serves every plan of a ranking."""
+    return Tensors(problem)

@@ -1,0 +1,147 @@
+"""Winograd in stages: three transforms around a batch of GEMMs, a slab of tiles at a time."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+from clconv.device import Device
+from clconv.errors import shape_text
+from clconv.ops import gemm
+from clconv.ops.limits import plain_group_size, plan_within, slab_width
+from clconv.ops.tensors import ceil_div, round_up, tensors_of
+from clconv.ops.winograd import tiles
+from clconv.ops.winograd.tiles import NON_FINITE, Tile
+from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
+from clconv.problem import Conv
+
+SHORTEST_CHAIN = 64  # channels; breaking the sum more often costs more than a larger tile saves
+TILES_RANKED = 3
+
+
+@dataclass(frozen=True)
+class Staging:
+    """A Winograd tile and the tiling of its GEMMs. There is no tile where none is accurate enough."""
+
+    tile: Tile | None
+    tiling: gemm.Tiling
+
+    def __str__(self) -> str:
+        return f"{self.tile}, {self.tiling}"
+
+
+def best_tiles(problem: Conv) -> list[Tile]:
+    """The accurate tiles that take the fewest multiplications, and the one with the smallest weights."""
+    chain = min(SHORTEST_CHAIN, problem.group_channels)
+    possible = tiles.tiles_for(tuple(axis.taps for axis in problem.volume))
+    accurate = [tile for tile in possible if tile.longest_chain(problem) >= chain]
+    # Among equals, a width of 4 stores vectors.
+    accurate.sort(key=lambda tile: (tile.points * tile.count(problem), tile.outputs[-1] % 4))
+    smallest = sorted(accurate, key=lambda tile: tile.points)[:1]
+    return list(dict.fromkeys(accurate[:TILES_RANKED] + smallest))
+
+
+class StagedWinograd:
+    """It moves the data twice more than the others and multiplies far less, so it wins with many channels."""
+
+    name = "winograd-staged"
+    algo = "winograd"
+
+    def configs(self, problem: Conv, device: Device) -> list[Staging]:
+        suitable = [] if tiles.refusal(problem) else best_tiles(problem)
+        configs = [Staging(tile, tiling) for tile in suitable for tiling in gemm.TILINGS]
+        return configs or [Staging(None, gemm.TILINGS[0])]
+
+    def plan(self, problem: Conv, device: Device, config: Staging) -> Plan | Unsupported:
+        if refusal := tiles.refusal(problem):
+            return refusal
+        tile, tiling = config.tile, config.tiling
+        if tile is None:
+            kernel = shape_text(axis.taps for axis in problem.axes)
+            return Unsupported(
+                f"has no tile for a kernel of {kernel} that fits in registers and keeps the "
+                f"{problem.precision} error bound"
+            )
+        rows = round_up(problem.group_filters, 4)
+        weights, weight_transform = tiles.transform_weights(problem, device, tile, rows)
+        input_bytes = tile.points * problem.channels * problem.item_bytes
+        product_bytes = tile.points * problem.groups * rows * problem.item_bytes
+        count = tile.count(problem)
+        cols = slab_width(problem, device, count, input_bytes + product_bytes, tiling.cols, weights.nbytes + 4)
+        if isinstance(cols, Unsupported):
+            return cols
+
+        tensors = tensors_of(problem)
+        inputs = Buffer("transformed input", cols * input_bytes)
+        products = Buffer("products", cols * product_bytes)
+        chain = max(tiling.step, tile.longest_chain(problem) // tiling.step * tiling.step)
+        multiply = gemm.multiply(
+            gemm.Product(
+                tile.points * problem.groups, rows, cols, problem.group_channels, problem.item_bytes, 1, chain
+            ),
+            tiling,
+            file="gemm/packed.cl",
+            defines=tensors.types,
+            extents={},
+            arguments=(weights, inputs, None, products, 0),
+            traffic_bytes=weights.nbytes + inputs.nbytes + products.nbytes,
+            store_cost=2,
+        )
+        starts = range(0, count, cols)
+        before = transform_input(problem, device, tile, cols, inputs.nbytes + tensors.input.nbytes // len(starts))
+        after = transform_output(
+            problem, device, tile, rows, cols, products.nbytes + tensors.output.nbytes // len(starts)
+        )
+        results = (tensors.input, tensors.weights, tensors.bias, tensors.output, NON_FINITE)
+        launches = [weight_transform]
+        for first in starts:
+            launches += [
+                replace(before, arguments=(tensors.input, inputs, first)),
+                multiply,
+                replace(after, arguments=(products, *results, first)),
+            ]
+        return plan_within(problem, device, launches)
+
+
+def transform_input(problem: Conv, device: Device, tile: Tile, cols: int, traffic_bytes: int) -> Launch:
+    group_size = plain_group_size(device)
+    return Launch(
+        "winograd/input.cl",
+        "transform_input",
+        stage="input transform",
+        defines=tile.defines(problem) | tiles.transform_defines(tile, "input"),
+        extents=tile.extents(problem) | {"COLS": cols},
+        arguments=(),
+        groups=ceil_div(problem.channels * cols, group_size),
+        group_size=group_size,
+        work=Work(
+            multiplies=tile.transform_cost("input"),
+            overhead=60 + (8 + 4 * tile.outputs[-1]) * tile.points,
+            waits=1,
+            registers=tile.points * problem.item_bytes // 4 + 24,
+            traffic_bytes=traffic_bytes,
+        ),
+    )
+
+
+def transform_output(
+    problem: Conv, device: Device, tile: Tile, rows: int, cols: int, traffic_bytes: int
+) -> Launch:
+    group_size = plain_group_size(device)
+    run = tensors_of(problem).run_defines(tile.outputs[-1], problem.axes[-1].dilation)
+    stores = prod(tile.outputs) // run["OUT_VECTOR"]
+    return Launch(
+        "winograd/output.cl",
+        "transform_output",
+        stage="output transform",
+        defines={**tile.defines(problem), **tiles.transform_defines(tile, "output"), **run},
+        extents=tile.extents(problem) | {"ROWS": rows, "COLS": cols},
+        arguments=(),
+        groups=ceil_div(problem.filters * cols, group_size),
+        group_size=group_size,
+        work=Work(
+            multiplies=tile.transform_cost("output"),
+            overhead=60 + 4 * tile.points + 12 * tile.outputs[-1] * stores,
+            waits=1,
+            registers=tile.points * problem.item_bytes // 4 + 24,
+            traffic_bytes=traffic_bytes,
+        ),
+    )

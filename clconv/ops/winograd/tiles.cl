@@ -1,0 +1,58 @@
+// Where Winograd's tiles lie, and how to compute one without the transforms.
+//
+// Layout      A tile's outputs lie DILATION apart along each axis, so DILATION tiles interleave in a band.
+//             Tiles are numbered in the order image, d, h, w.
+// Defines     TILE_D, TILE_H, TILE_W      outputs in a tile
+// Extents     TILES_D, TILES_H, TILES_W   tiles in an image
+#include "tensors.cl"
+
+INLINE INDEX first_output(INDEX tile, int outputs, INDEX dilation)
+{
+    const INDEX phase = peel(&tile, dilation);
+    return tile * outputs * dilation + phase;
+}
+
+// A tile's first output. Past the last tile, `image` is BATCH or more.
+INLINE Position nth_tile(const Extents extents, INDEX number)
+{
+    Position at;
+    at.w = first_output(peel(&number, TILES_W), TILE_W, DILATION_W);
+    at.h = first_output(peel(&number, TILES_H), TILE_H, DILATION_H);
+    at.d = first_output(peel(&number, TILES_D), TILE_D, DILATION_D);
+    at.image = number;
+    return at;
+}
+
+INLINE Position in_tile(const Extents extents, Position first, INDEX d, INDEX h, INDEX w)
+{
+    return moved(first, d * DILATION_D, h * DILATION_H, w * DILATION_W);
+}
+
+INLINE REAL plain_sum(const Extents extents, __global const REAL *input, __global const REAL *weights,
+                      INDEX filter, Position corner)
+{
+    REAL sum = 0;
+    // Nothing undoes a NaN, so a region full of them costs one term an output.
+    _Pragma("unroll 1") for (INDEX term = 0; term < CHANNELS * TAPS_D * TAPS_H * TAPS_W && !isnan(sum); ++term) {
+        INDEX channel = term;
+        const INDEX tap_w = peel(&channel, TAPS_W), tap_h = peel(&channel, TAPS_H), tap_d = peel(&channel, TAPS_D);
+        const Position at = in_tile(extents, corner, tap_d, tap_h, tap_w);
+        const REAL value = in_input(extents, at) ? input[input_offset(extents, filter / FILTERS * CHANNELS + channel, at)] : 0;
+        sum = weights[weight_offset(extents, filter, channel, tap_d, tap_h, tap_w)] * value + sum;
+    }
+    return sum;
+}
+
+// The transforms mix a tile's values, so one NaN or Inf reaches outputs whose windows never hold it.
+// The owner of a tile that came out non-finite calls this to store the plain sums over it.
+INLINE void recompute_tile(const Extents extents, __global const REAL *input, __global const REAL *weights,
+                           __global const REAL *bias, __global REAL *output, INDEX filter, Position first)
+{
+    _Pragma("unroll 1") for (int i = 0; i < TILE_D * TILE_H * TILE_W; ++i) {
+        const Position at = in_tile(extents, first, i / (TILE_H * TILE_W), i / TILE_W % TILE_H, i % TILE_W);
+        if (at.d < OUT_D && at.h < OUT_H && at.w < OUT_W) {
+            const REAL sum = plain_sum(extents, input, weights, filter, window_corner(extents, at));
+            output[output_offset(extents, filter, at)] = finish(extents, sum, bias, filter);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+"""A plan is data: the buffers and kernel launches that solve a problem on a device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeVar
+
+from clconv.device import Device
+from clconv.problem import Conv
+
+Config = TypeVar("Config")
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Device memory. An `alarm` is one int that starts as zero and that a kernel may set."""
+
+    name: str
+    nbytes: int
+    role: Literal["operand", "result", "workspace", "alarm"] = "workspace"
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one launch asks of a device, for the cost model. The counts are estimates."""
+
+    multiplies: float  # multiply-adds of one work-item, padding included
+    overhead: float  # its other instructions: addresses, masks, loads and stores
+    waits: float  # how often it stalls on global memory
+    registers: int  # 32-bit values that it keeps alive
+    traffic_bytes: int  # global memory that the whole launch reads and writes
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One run of a kernel over a one-dimensional grid.
+
+    `defines` are always compiled in. `extents` are compiled in too where the plan is specialised,
+    and are otherwise passed at run time. A name in both is a define.
+    """
+
+    file: str
+    kernel: str
+    stage: str
+    defines: Mapping[str, int | str]
+    extents: Mapping[str, int]
+    arguments: tuple[Buffer | int | None, ...]
+    groups: int
+    group_size: int
+    work: Work
+    local_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Launches to run in order.
+
+    A specialised plan has its extents compiled in, which turns divisions into shifts but needs a
+    build for each new shape.
+    """
+
+    launches: tuple[Launch, ...]
+    specialised: bool = True
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        arguments = (argument for launch in self.launches for argument in launch.arguments)
+        return tuple(dict.fromkeys(argument for argument in arguments if isinstance(argument, Buffer)))
+
+    @property
+    def workspace_bytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self.buffers if buffer.role == "workspace")
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """Why a solver declines. The reason follows the solver's name in a sentence."""
+
+    reason: str
+
+
+class Solver(Protocol[Config]):
+    """One algorithm. It only computes plans: it opens no device and builds nothing."""
+
+    name: str
+    algo: str
+
+    def configs(self, problem: Conv, device: Device) -> list[Config]:
+        """The settings worth ranking. Never empty, so that `plan` can say why it declines."""
+
+    def plan(self, problem: Conv, device: Device, config: Config) -> Plan | Unsupported:
+        """The launches that solve the problem within the device's limits, or why there are none."""

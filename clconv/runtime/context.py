@@ -1,0 +1,65 @@
+"""An open device: its queue, and the programs that have been built for it."""
+
+import threading
+import warnings
+from contextlib import suppress
+from functools import lru_cache
+
+from clconv.device import Device
+from clconv.runtime import binaries
+from clconv.runtime.opencl import cl, driver_errors
+
+PROGRAMS_IN_MEMORY = 128
+FEATURES = {"fp64": "cl_khr_fp64", "fp16": "cl_khr_fp16"}
+
+# Warning filters belong to the whole process.
+BUILDING = threading.Lock()
+
+
+def describe(handle: cl.Device) -> Device:
+    """Ask the driver for a device's facts."""
+    extensions = handle.extensions.split()
+    is_gpu, is_cpu = handle.type & cl.device_type.GPU, handle.type & cl.device_type.CPU
+    return Device(
+        name=handle.name.strip(),
+        type="gpu" if is_gpu else "cpu" if is_cpu else "accelerator",
+        vendor=handle.vendor.strip(),
+        platform=handle.platform.name.strip(),
+        driver=handle.driver_version.strip(),
+        compute_units=handle.max_compute_units,
+        memory_bytes=handle.global_mem_size,
+        max_buffer_bytes=handle.max_mem_alloc_size,
+        local_bytes=handle.local_mem_size,
+        max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        features=tuple(feature for feature, extension in FEATURES.items() if extension in extensions),
+    )
+
+
+class Context:
+    """A device that is ready for work. `shared` is a caller's own context, whose buffers we must see."""
+
+    def __init__(self, handle: cl.Device, shared: cl.Context | None = None) -> None:
+        with driver_errors("opening the device"):
+            self.handle = handle
+            self.device = describe(handle)
+            self.context = shared or cl.Context([handle])
+            self.queue = cl.CommandQueue(self.context, handle, cl.command_queue_properties.PROFILING_ENABLE)
+        self.program = lru_cache(PROGRAMS_IN_MEMORY)(self._build)
+
+    def _build(self, text: str) -> cl.Program:
+        from pyopencl.characterize import has_src_build_cache
+
+        with BUILDING, warnings.catch_warnings(), driver_errors("building a kernel"):
+            # Some drivers write a log even when all is well.
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            if has_src_build_cache(self.handle):
+                return cl.Program(self.context, text).build(devices=[self.handle])
+
+            device = self.device
+            key = "\n".join([device.platform, device.name, device.driver, text])
+            if binary := binaries.load(key):
+                with suppress(cl.Error):
+                    return cl.Program(self.context, [self.handle], [binary]).build()
+            program = cl.Program(self.context, text).build(devices=[self.handle])
+            binaries.store(key, program.binaries[program.devices.index(self.handle)])
+            return program

@@ -1,0 +1,114 @@
+"""Find this machine's devices, and open the one that the user means."""
+
+import os
+import platform
+import shlex
+import sys
+from contextlib import suppress
+from functools import cache, lru_cache
+from importlib import metadata
+
+import numpy as np
+
+from clconv.device import Device
+from clconv.errors import Error, InputError
+from clconv.plan import Buffer, Launch, Plan, Work
+from clconv.runtime.context import Context, describe
+from clconv.runtime.executor import Executor
+from clconv.runtime.opencl import cl
+
+PROBE_ITEMS = 8
+
+
+@cache
+def find() -> list[tuple[Device, cl.Device]]:
+    """Each device once, the most promising first. A driver that fails to answer is left out."""
+    platforms = []
+    with suppress(cl.Error):  # raised where there is no driver at all
+        platforms = cl.get_platforms()
+    # A driver that is registered twice lists its devices twice. Twin cards differ in their place.
+    found: dict[tuple[Device, int], cl.Device] = {}
+    for driver in platforms:
+        with suppress(cl.Error):
+            for place, handle in enumerate(driver.get_devices()):
+                with suppress(cl.Error):
+                    found.setdefault((describe(handle), place), handle)
+    return sorted(((device, handle) for (device, _), handle in found.items()), key=preference)
+
+
+def preference(entry: tuple[Device, cl.Device]) -> tuple[int, bool, bool]:
+    """GPUs first, and those with memory of their own before the others; PoCL is the last resort."""
+    device, handle = entry
+    shares_memory = False
+    with suppress(cl.Error):  # OpenCL 2.0 deprecated this query
+        shares_memory = bool(handle.host_unified_memory)
+    is_pocl = device.platform == "Portable Computing Language"
+    return ("gpu", "cpu", "accelerator").index(device.type), shares_memory, is_pocl
+
+
+@cache
+def open_index(index: int) -> Context:
+    """Open a device. It counts as usable only once it has built and run a kernel."""
+    context = Context(find()[index][1])
+    out = Buffer("probe", 4 * PROBE_ITEMS, "result")
+    defines = {"REAL": "float", "INDEX": "int"}
+    launch = Launch("probe.cl", "probe", "probe", defines, {}, (out,), PROBE_ITEMS, 1, Work(0, 0, 0, 0, 0))
+    executor = Executor(context, Plan((launch,)))
+    executor.run()
+    answer = np.empty(PROBE_ITEMS, np.float32)
+    executor.download(out.name, answer)
+    if answer.tolist() != [3 * i + 1 for i in range(PROBE_ITEMS)]:
+        raise Error("The device gave wrong answers to a test kernel. Update its driver.")
+    return context
+
+
+def matching(choice: int | str | None) -> list[int]:
+    """The devices that fit an index, a type or part of a name, best first; by default, CLCONV_DEVICE's."""
+    text = str(os.environ.get("CLCONV_DEVICE", "") if choice is None else choice).strip().lower()
+    devices = [device for device, _ in find()]
+    if not devices:
+        raise Error(f"No OpenCL device was found. {install_advice()}")
+    if text in map(str, range(len(devices))):
+        return [int(text)]
+    if text in ("cpu", "gpu"):
+        indices = [i for i, device in enumerate(devices) if device.type == text]
+    elif text.isdecimal() and len(text) < 3:  # longer numbers are parts of names, such as 4090
+        indices = []
+    else:
+        indices = [i for i, device in enumerate(devices) if text in f"{device.name} {device.platform}".lower()]
+    if not indices:
+        listed = "; ".join(f"{i}: {device.name} ({device.type})" for i, device in enumerate(devices))
+        origin = "CLCONV_DEVICE" if choice is None else "--device"
+        raise InputError(f"{origin} {text!r} matches no device. Choose from {listed}.")
+    return indices
+
+
+def open_device(choice: int | str | None = None) -> Context:
+    """The best device that fits the choice and works."""
+    failures = []
+    indices = matching(choice)
+    for index in indices:
+        try:
+            return open_index(index)
+        except Error as error:
+            failures.append(f"{find()[index][0].name}: {error}")
+    advice = install_advice() if len(indices) == len(find()) else "`clconv devices` lists the others."
+    raise Error(f"No usable OpenCL device. {' '.join(failures)} {advice}")
+
+
+@lru_cache(maxsize=8)
+def adopt(context: cl.Context, handle: cl.Device) -> Context:
+    """Work in a caller's own context."""
+    return Context(handle, context)
+
+
+def install_advice() -> str:
+    """The command that gives this machine a device."""
+    if sys.platform == "linux" and platform.machine() == "x86_64":
+        try:
+            metadata.version("intel-opencl-rt")
+        except metadata.PackageNotFoundError:
+            pip = f"{shlex.quote(sys.executable)} -m pip install intel-opencl-rt intel-cmplr-lib-rt"
+            return f"Install your GPU's OpenCL driver, or a CPU runtime with: {pip}"
+    command = "sudo apt install pocl-opencl-icd" if sys.platform == "linux" else "conda install -c conda-forge pocl"
+    return f"Install your GPU's OpenCL driver, or a CPU runtime with: {command}"

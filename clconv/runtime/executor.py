@@ -1,0 +1,85 @@
+"""Run any plan: build its kernels, hold its buffers, and replay its launches."""
+
+from collections.abc import Mapping
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clconv.plan import Launch, Plan
+from clconv.runtime.context import Context
+from clconv.runtime.opencl import cl, driver_errors
+from clconv.runtime.source import assemble, index_type
+
+
+class Executor:
+    """A plan that is ready to run. Arguments are bound once, so a pass costs only its launches.
+
+    `given` holds buffers that are on the device already, by name. The others are allocated here and
+    freed with this object.
+    """
+
+    def __init__(self, context: Context, plan: Plan, given: Mapping[str, cl.Buffer] | None = None) -> None:
+        self.plan = plan
+        self.context = context
+        self.queue = context.queue
+        self.buffers = dict(given or {})
+        with driver_errors("allocating buffers"):
+            for buffer in plan.buffers:
+                if buffer.name not in self.buffers:
+                    self.buffers[buffer.name] = cl.Buffer(context.context, cl.mem_flags.READ_WRITE, buffer.nbytes)
+                if buffer.role == "alarm":
+                    self.upload(buffer.name, np.zeros(1, np.int32))
+        with driver_errors("preparing a kernel"):
+            self._calls = [
+                (self._bind(launch), (launch.groups * launch.group_size,), (launch.group_size,))
+                for launch in plan.launches
+            ]
+
+    def _bind(self, launch: Launch) -> cl.Kernel:
+        source = assemble(launch, self.plan.specialised)
+        kernel = cl.Kernel(self.context.program(source.text), launch.kernel)
+        kernel.set_arg(0, source.extents)
+        for number, argument in enumerate(launch.arguments, 1):
+            if isinstance(argument, int):
+                kernel.set_arg(number, index_type(launch)(argument))
+            else:
+                kernel.set_arg(number, self.buffers[argument.name] if argument else None)
+        return kernel
+
+    def upload(self, name: str, array: NDArray[Any]) -> None:
+        """Fill a buffer from a C-ordered array of the plan's own type."""
+        with driver_errors(f"uploading the {name}"):
+            cl.enqueue_copy(self.queue, self.buffers[name], array)
+
+    def download(self, name: str, array: NDArray[Any]) -> None:
+        with driver_errors(f"downloading the {name}"):
+            cl.enqueue_copy(self.queue, array, self.buffers[name])
+
+    def enqueue(self) -> list[cl.Event]:
+        """Start one pass, without waiting for it."""
+        return [cl.enqueue_nd_range_kernel(self.queue, *call) for call in self._calls]
+
+    def run(self) -> dict[str, float]:
+        """Run one pass, and give each stage's milliseconds."""
+        with driver_errors("running a kernel"):
+            start = perf_counter()
+            events = self.enqueue()
+            self.queue.finish()
+            wall_ms = (perf_counter() - start) * 1e3
+            times = [max(event.profile.end - event.profile.start, 1) * 1e-6 for event in events]
+        # Some drivers' timers run fast, and kernels cannot have taken longer than we waited.
+        scale = min(1.0, wall_ms / sum(times))
+        stages: dict[str, float] = {}
+        for launch, ms in zip(self.plan.launches, times, strict=True):
+            stages[launch.stage] = stages.get(launch.stage, 0.0) + ms * scale
+        return stages
+
+    def alarmed(self) -> bool:
+        """Whether a kernel has set one of the plan's alarms."""
+        flag = np.zeros(1, np.int32)
+        for buffer in self.plan.buffers:
+            if buffer.role == "alarm" and not flag.any():
+                self.download(buffer.name, flag)
+        return bool(flag.any())

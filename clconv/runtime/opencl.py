@@ -1,0 +1,42 @@
+"""Import pyopencl, after the set-up that must come first. Other modules take `cl` from here."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+
+from clconv.errors import Error
+
+__all__ = ["cl", "driver_errors"]
+
+
+def register_cpu_runtime() -> None:
+    """Show the loader the runtime of the `cpu` extra, whose own .icd file holds a wrong path."""
+    with suppress(metadata.PackageNotFoundError):
+        files = metadata.files("intel-opencl-rt") or []
+        ours = [os.path.realpath(file.locate()) for file in files if file.name == "libintelocl.so"]
+        listed = filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep))
+        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys([*listed, *ours]))
+
+
+register_cpu_runtime()
+# pyopencl's caches grow without bound, and stop the job where the home directory is read-only.
+os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+
+import pyopencl as cl  # noqa: E402
+
+
+@contextmanager
+def driver_errors(doing: str) -> Iterator[None]:
+    """Report a driver's failure as our own."""
+    try:
+        yield
+    except cl.MemoryError as error:
+        raise Error(
+            f"The device ran out of memory while {doing}. Free some, set a lower --max-memory, "
+            "or choose another --device."
+        ) from error
+    except cl.Error as error:
+        lines = str(error).splitlines()
+        cause = next((line for line in lines if "error:" in line.lower()), lines[0])
+        raise Error(f"OpenCL failed while {doing} ({cause.strip()}). Try another --device or --algo.") from error

@@ -1,0 +1,53 @@
+"""Turn a launch into the text that a compiler sees: a header of defines, then its .cl files."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+
+import numpy as np
+
+from clconv.plan import Launch
+
+INCLUDE = re.compile(r'#include "(.+)"')
+
+
+@dataclass(frozen=True)
+class Source:
+    """A program's text, and the bytes of the `extents` argument that its kernel takes first."""
+
+    text: str
+    extents: bytes
+
+
+@cache
+def expand(file: str) -> str:
+    """A kernel file with its includes in place, so that one text decides whether a cached build is stale.
+
+    The #line marks make a compiler's messages name the real file.
+    """
+    lines = [f'#line 1 "{file}"']
+    text = resources.files("clconv.ops").joinpath(file).read_text(encoding="utf-8")
+    for number, line in enumerate(text.splitlines(), 1):
+        included = INCLUDE.fullmatch(line)
+        lines += [expand(included[1]), f'#line {number + 1} "{file}"'] if included else [line]
+    return "\n".join(lines)
+
+
+def index_type(launch: Launch) -> type[np.int32 | np.int64]:
+    return np.int32 if launch.defines["INDEX"] == "int" else np.int64
+
+
+def assemble(launch: Launch, specialised: bool) -> Source:
+    extents = {name: value for name, value in launch.extents.items() if name not in launch.defines}
+    # C has no empty structs.
+    fields = {"unused": 0} if specialised else {name.lower(): value for name, value in extents.items()}
+    defines = {
+        "GROUP_SIZE": launch.group_size,
+        **launch.defines,
+        **{name: f"((INDEX){value})" if specialised else f"extents.{name.lower()}" for name, value in extents.items()},
+    }
+    header = [f"#define {name} {value}" for name, value in defines.items()]
+    header.append(f"typedef struct {{ INDEX {', '.join(fields)}; }} Extents;")
+    values = np.array(list(fields.values()), index_type(launch))
+    return Source("\n".join([*header, expand(launch.file), ""]), values.tobytes())
