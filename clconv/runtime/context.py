@@ -10,6 +10,7 @@ from clconv.runtime import binaries
 from clconv.runtime.opencl import cl, driver_errors
 
 PROGRAMS_IN_MEMORY = 128
+OPTIONS = "-cl-std=CL1.2 -w"
 FEATURES = {"fp64": "cl_khr_fp64", "fp16": "cl_khr_fp16"}
 
 # Warning filters belong to the whole process.
@@ -53,13 +54,13 @@ class Context:
             # Some drivers write a log even when all is well.
             warnings.simplefilter("ignore", cl.CompilerWarning)
             if has_src_build_cache(self.handle):
-                return cl.Program(self.context, text).build(devices=[self.handle])
+                return cl.Program(self.context, text).build(OPTIONS, [self.handle])
 
             device = self.device
             key = "\n".join([device.platform, device.name, device.driver, text])
             if binary := binaries.load(key):
                 with suppress(cl.Error):
                     return cl.Program(self.context, [self.handle], [binary]).build()
-            program = cl.Program(self.context, text).build(devices=[self.handle])
+            program = cl.Program(self.context, text).build(OPTIONS, [self.handle])
             binaries.store(key, program.binaries[program.devices.index(self.handle)])
             return program

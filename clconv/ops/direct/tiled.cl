@@ -73,8 +73,10 @@ INLINE void load_taps(__local REAL *taps, const Extents extents, __global const 
         const INDEX tap_d = peel(&channel, TAPS_D), filter = tile.filter + first_in_tile;
         const INDEX first = weight_offset(extents, tile.group * FILTERS + filter, channel, tap_d, tap_h, tap_w);
         REAL values[ITEM_FILTERS];
-        UNROLL(f, ITEM_FILTERS)
-            values[f] = inside & exists(filter + f, FILTERS, TILE_FILTERS) ? weights[first + f * WEIGHT_PITCH_O] : 0;
+        UNROLL(f, ITEM_FILTERS) {
+            const bool wanted = inside & exists(filter + f, FILTERS, TILE_FILTERS);
+            values[f] = wanted ? weights[first + f * WEIGHT_PITCH_O] : 0;
+        }
         UNROLL(f, ITEM_FILTERS) taps[term * TAPS_PITCH + first_in_tile + f] = values[f];
     }
 }

@@ -38,7 +38,7 @@ typedef struct {
 INLINE uint a_quad_row(uint quad) { return A_ALONG_TERMS ? quad / (STEP / 4) : quad % (TILE_ROWS / 4) * 4; }
 INLINE uint a_quad_term(uint quad) { return A_ALONG_TERMS ? quad % (STEP / 4) * 4 : quad / (TILE_ROWS / 4); }
 
-INLINE void fetch(InFlight *next, const Extents extents, __global const REAL *a, __global const REAL *b,
+INLINE void fetch(__private InFlight *next, const Extents extents, __global const REAL *a, __global const REAL *b,
                   INDEX matrix, INDEX tile_row, Column column, INDEX first_term)
 {
     const uint lane = get_local_id(0);
@@ -54,7 +54,7 @@ INLINE void fetch(InFlight *next, const Extents extents, __global const REAL *a,
     }
 }
 
-INLINE void stash(const InFlight *next, __local REAL4 *a_tile, __local REAL4 *b_tile)
+INLINE void stash(__private const InFlight *next, __local REAL4 *a_tile, __local REAL4 *b_tile)
 {
     const uint lane = get_local_id(0);
     UNROLL(i, A_LOADS) {

@@ -31,7 +31,7 @@ typedef struct {
     REAL windows[WINDOWS][4][4];
 } InFlight;
 
-INLINE void fetch(InFlight *next, const Extents extents, __global const REAL *transformed,
+INLINE void fetch(__private InFlight *next, const Extents extents, __global const REAL *transformed,
                   __global const REAL *input, Position corner, INDEX first_channel)
 {
     const uint lane = get_local_id(0);
@@ -56,7 +56,7 @@ INLINE void fetch(InFlight *next, const Extents extents, __global const REAL *tr
 INLINE REAL4 to_points(REAL4 d) { return (REAL4)(d.s2 - d.s0, d.s1 + d.s2, d.s2 - d.s1, d.s3 - d.s1); }
 INLINE REAL2 to_outputs(REAL4 m) { return (REAL2)(m.s0 + m.s1 + m.s2, m.s1 - m.s2 + m.s3); }
 
-INLINE void stash(const InFlight *next, __local REAL4 *u, __local REAL *v)
+INLINE void stash(__private const InFlight *next, __local REAL4 *u, __local REAL *v)
 {
     const uint lane = get_local_id(0);
     UNROLL(i, U_LOADS) u[lane + i * GROUP_SIZE] = next->u[i];
