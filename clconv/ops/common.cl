@@ -23,6 +23,7 @@ typedef JOIN(u, INDEX) UNSIGNED;
 
 // A private array stays in registers only while each of its indices is a constant.
 #define UNROLL(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+#define KEEP_LOOP _Pragma("unroll 1")
 
 // Take the fastest coordinate off a flat index. Unsigned division by a constant is the cheaper one.
 INLINE INDEX peel(INDEX *flat, INDEX extent)

@@ -53,6 +53,7 @@ class ExplicitConvgemm:
         multiply = gemm.multiply(
             gemm.Product(problem.groups, problem.group_filters, cols, problem.terms, problem.item_bytes),
             config,
+            device,
             file="convgemm/explicit.cl",
             defines=tensors.types,
             extents=extents,

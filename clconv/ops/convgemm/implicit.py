@@ -37,7 +37,7 @@ class ImplicitConvgemm:
             tiles = ceil_div(problem.group_filters, tiling.rows) * ceil_div(
                 problem.batch * problem.plane, tiling.cols
             )
-            filling = FULL_UNIT * device.compute_units // (problem.groups * tiles * tiling.group_size)
+            filling = FULL_UNIT * device.compute_units // (problem.groups * tiles * tiling.lanes)
             most = max(1, min(filling, problem.terms // SHORTEST_PART))
             configs += [Split(tiling, parts) for parts in sorted({1, ceil_div(most, 2), most})]
         return configs
@@ -55,6 +55,7 @@ class ImplicitConvgemm:
                 problem.groups, problem.group_filters, cols, problem.terms, problem.item_bytes, config.parts
             ),
             config.tiling,
+            device,
             file="convgemm/implicit.cl",
             defines={**tensors.types, "SPLIT": int(split), "B_VECTOR": 4 if vector else 1},
             extents=extents,

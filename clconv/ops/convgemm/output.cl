@@ -1,12 +1,12 @@
 // Result c of the GEMM core, stored in the output with bias and activation: a matrix is a group, a row
-// is a filter and a column is a position. The whole sum must come in one chain.
+// is a filter and a column is a position.
 //
 // Extents     POSITIONS     outputs of one filter over the batch
 //             QUADS_ADJOIN  whether every four positions are aligned neighbours in memory
 #include "tensors.cl"
 
 INLINE void store_c(const Extents extents, __global REAL *output, __global const REAL *bias, INDEX group,
-                    INDEX row, INDEX col, INDEX first_col, const REAL sums[4], bool add)
+                    INDEX row, INDEX col, INDEX first_col, const REAL sums[4])
 {
     const INDEX filter = group * FILTERS + row, first = first_col + col;
     REAL values[4];

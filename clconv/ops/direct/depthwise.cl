@@ -2,7 +2,7 @@
 // local memory and barriers. The cache serves the halos.
 //
 // Work-item   owns ITEM_FILTERS x ITEM_H x ITEM_W outputs of one group. For each channel and depth tap it
-//             holds the weights in registers and reads each input row under its windows once.
+//             reads each weight, and each input row under its windows, once.
 // Defines     ITEM_FILTERS (divides FILTERS), ITEM_H, ITEM_W
 //             IN_VECTOR   input values in one aligned load; it divides IN_W and ITEM_W * STRIDE_W
 //             SKEW        columns from such an aligned start to the first window's corner
@@ -57,7 +57,7 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
     const Position corner = window_corner(extents, first);
     const INDEX first_channel = filter / FILTERS * CHANNELS;
     REAL sums[ITEM_FILTERS][ITEM_H][ITEM_W] = {{{0}}};
-    _Pragma("unroll 1") for (INDEX layer = 0; layer < CHANNELS * TAPS_D; ++layer) {
+    KEEP_LOOP for (INDEX layer = 0; layer < CHANNELS * TAPS_D; ++layer) {
         INDEX channel = layer;
         const INDEX tap_d = peel(&channel, TAPS_D);
         add_layer(sums, extents, input + (first_channel + channel) * IN_PITCH_C,

@@ -10,8 +10,10 @@ from clconv.plan import Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
 
 MOST_CHANNELS = 8
-MOST_TAPS = 81  # weights that one work-item holds in registers
-MOST_SPAN = 64  # rows or columns under a work-item's windows; the code is unrolled over them
+# The code is unrolled over a plane's taps, and over the rows and columns under a work-item's windows.
+MOST_TAPS = 81
+MOST_SPAN = 64
+BLOCKS = ((8, 2, 4), (4, 2, 4), (2, 4, 4), (4, 4, 2), (2, 7, 1), (1, 1, 1))  # at most: filters, rows, columns
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,10 @@ class DepthwiseDirect:
     algo = "direct"
 
     def configs(self, problem: Conv, device: Device) -> list[Block]:
-        _, height, width = problem.volume
-        most = min(4, max(1, MOST_TAPS // (height.taps * width.taps)))
-        filters = max(count for count in range(1, most + 1) if problem.group_filters % count == 0)
-        blocks = [
-            Block(filters, even_share(height.outputs, rows), cols)
-            for rows, cols in ((8, 1), (4, 2), (4, 4), (2, 4), (1, 1))
-        ]
+        blocks = []
+        for most_filters, rows, cols in BLOCKS:
+            filters = max(count for count in range(1, most_filters + 1) if problem.group_filters % count == 0)
+            blocks.append(Block(filters, even_share(problem.volume[1].outputs, rows), cols))
         return list(dict.fromkeys(blocks))
 
     def plan(self, problem: Conv, device: Device, config: Block) -> Plan | Unsupported:
@@ -91,7 +90,7 @@ class DepthwiseDirect:
                 multiplies=layers * taps * block,
                 overhead=60 + 4 * block + layers * (loads * load_cost + 4 * config.filters * taps),
                 waits=layers,
-                registers=(block + config.filters * taps + 2 * span_w) * problem.item_bytes // 4 + 16,
+                registers=(block + min(config.filters * taps, 128) + 2 * span_w) * problem.item_bytes // 4 + 16,
                 traffic_bytes=problem.least_bytes,
             ),
         )

@@ -122,13 +122,13 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
 
     REAL sums[ITEM_FILTERS][ITEM_H][ITEM_W] = {{{0}}};
     Step step;
-    _Pragma("unroll 1") for (step.layer = 0; step.layer < LAYERS; step.layer += STEP_LAYERS)
-        _Pragma("unroll 1") for (step.tap_h = 0; step.tap_h < TAPS_H; step.tap_h += STEP_TAPS_H)
-            _Pragma("unroll 1") for (step.tap_w = 0; step.tap_w < TAPS_W; step.tap_w += STEP_TAPS_W) {
+    KEEP_LOOP for (step.layer = 0; step.layer < LAYERS; step.layer += STEP_LAYERS)
+        KEEP_LOOP for (step.tap_h = 0; step.tap_h < TAPS_H; step.tap_h += STEP_TAPS_H)
+            KEEP_LOOP for (step.tap_w = 0; step.tap_w < TAPS_W; step.tap_w += STEP_TAPS_W) {
                 load_patch(patch, extents, input, tile, step);
                 load_taps(taps, extents, weights, tile, step);
                 barrier(CLK_LOCAL_MEM_FENCE);
-                _Pragma("unroll 1") for (int i = 0; i < STEP_LAYERS; ++i)
+                KEEP_LOOP for (int i = 0; i < STEP_LAYERS; ++i)
                     add_layer(sums, patch + i * PATCH_CELLS + corner,
                               taps + i * STEP_TAPS_H * STEP_TAPS_W * TAPS_PITCH + filter_in_tile, step);
                 barrier(CLK_LOCAL_MEM_FENCE);

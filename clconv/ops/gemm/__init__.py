@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from clconv.device import Device
 from clconv.ops.tensors import ceil_div, round_up
 from clconv.plan import Buffer, Launch, Work
 
@@ -18,8 +19,20 @@ class Tiling:
     step: int
 
     @property
-    def group_size(self) -> int:
+    def lanes(self) -> int:
+        """The work-items that share a tile."""
         return (self.rows // self.item_rows) * (self.cols // self.item_cols)
+
+    def defines(self, device: Device) -> dict[str, int]:
+        """The defines of block.cl."""
+        return {
+            "TILE_ROWS": self.rows,
+            "TILE_COLS": self.cols,
+            "ITEM_ROWS": self.item_rows,
+            "ITEM_COLS": self.item_cols,
+            "STEP": self.step,
+            "UNROLL_STEP": int(device.type == "gpu"),
+        }
 
     def __str__(self) -> str:
         return f"tile {self.rows}x{self.cols}x{self.step}, block {self.item_rows}x{self.item_cols}"
@@ -27,10 +40,10 @@ class Tiling:
 
 # A work-item loads one column of b throughout, so a group has at least as many lanes as columns.
 TILINGS = (
-    Tiling(128, 128, 8, 8, 16),
     Tiling(128, 64, 8, 8, 16),
     Tiling(64, 128, 8, 8, 16),
     Tiling(64, 64, 8, 4, 16),
+    Tiling(128, 32, 8, 4, 16),
     Tiling(32, 128, 8, 4, 8),
     Tiling(32, 32, 4, 4, 16),
     Tiling(16, 64, 4, 4, 8),
@@ -53,6 +66,7 @@ class Product:
 def multiply(
     product: Product,
     tiling: Tiling,
+    device: Device,
     *,
     file: str,
     defines: Mapping[str, int | str],
@@ -70,22 +84,15 @@ def multiply(
     part_terms = steps * tiling.step
     chains = ceil_div(part_terms, product.chain_terms or part_terms)
     block = tiling.item_rows * tiling.item_cols
-    loads_per_step = (tiling.rows + tiling.cols) * tiling.step / tiling.group_size
+    loads_per_step = (tiling.rows + tiling.cols) * tiling.step / tiling.lanes
     local_reads_per_step = (tiling.item_rows + tiling.item_cols) // 4 * tiling.step
-    values_alive = block + 2 * (tiling.item_rows + tiling.item_cols) + int(loads_per_step)
+    values_alive = block * min(chains, 2) + 2 * (tiling.item_rows + tiling.item_cols) + int(loads_per_step)
     tiles = ceil_div(product.rows, tiling.rows) * ceil_div(product.cols, tiling.cols)
     return Launch(
         file,
         "multiply",
         stage="gemm",
-        defines={
-            **defines,
-            "TILE_ROWS": tiling.rows,
-            "TILE_COLS": tiling.cols,
-            "ITEM_ROWS": tiling.item_rows,
-            "ITEM_COLS": tiling.item_cols,
-            "STEP": tiling.step,
-        },
+        defines={**defines, **tiling.defines(device)},
         extents={
             **extents,
             "ROWS": product.rows,
@@ -97,14 +104,14 @@ def multiply(
         },
         arguments=arguments,
         groups=tiles * product.matrices * product.parts,
-        group_size=tiling.group_size,
+        group_size=tiling.lanes,
         local_bytes=2 * tiling.step * (tiling.rows + 4 + tiling.cols) * product.item_bytes,
         work=Work(
             multiplies=block * part_terms,
             overhead=steps * (3 * local_reads_per_step + load_cost * loads_per_step)
-            + chains * block * store_cost,
-            waits=steps + chains,
-            registers=values_alive * product.item_bytes // 4 + 16,
+            + block * (2 * chains + store_cost),
+            waits=steps + 1,
+            registers=values_alive * product.item_bytes // 4 + 32,
             traffic_bytes=traffic_bytes,
         ),
     )

@@ -1,19 +1,35 @@
 // A work-item's register block of a matrix product whose operands are in local memory.
 //
-// Defines     ITEM_ROWS, ITEM_COLS   the block's extents; multiples of 4
+// Layout      LANES_DOWN x LANES_ACROSS work-items share a tile. A block's rows come in quads that lie
+//             LANES_DOWN quads apart, and its columns likewise, so neighbouring lanes read neighbouring quads.
+// Defines     TILE_ROWS, TILE_COLS   the tile        ITEM_ROWS, ITEM_COLS   the block; multiples of 4
+//             STEP                   terms in local memory at once; a multiple of 4
+//             UNROLL_STEP            whether to unroll over them, which a CPU's compiler is slow to do
 #include "common.cl"
 
-// Lanes zigzag over pairs of rows, so that each operand's quad is shared within every four lanes.
-// NVIDIA's local memory serves such a 16-byte read in half the cycles.
-INLINE uint lane_down(uint lane, uint lanes_across) { return lane / (2 * lanes_across) * 2 + lane % 2; }
-INLINE uint lane_across(uint lane, uint lanes_across) { return lane / 2 % lanes_across; }
+#define LANES_DOWN (TILE_ROWS / ITEM_ROWS)
+#define LANES_ACROSS (TILE_COLS / ITEM_COLS)
 
-// One term of the product. The work-item's quads of each operand lie `gap` quads apart.
-INLINE void add_outer_product(REAL sums[ITEM_ROWS][ITEM_COLS], __local const REAL4 *a_quads, int a_gap,
-                              __local const REAL4 *b_quads, int b_gap)
+// Lanes zigzag over pairs of rows, so that any four lanes in a row read only two quads of each operand.
+INLINE uint lane_down(uint lane) { return lane / (2 * LANES_ACROSS) * 2 + lane % 2; }
+INLINE uint lane_across(uint lane) { return lane / 2 % LANES_ACROSS; }
+
+// The pointers are to the work-item's first quads; a pitch is the quads from one term to the next.
+INLINE void add_step(REAL sums[ITEM_ROWS][ITEM_COLS], __local const REAL4 *a_quads, int a_pitch,
+                     __local const REAL4 *b_quads, int b_pitch)
 {
-    REAL a[ITEM_ROWS], b[ITEM_COLS];
-    UNROLL(quad, ITEM_ROWS / 4) vstore4(a_quads[quad * a_gap], quad, a);
-    UNROLL(quad, ITEM_COLS / 4) vstore4(b_quads[quad * b_gap], quad, b);
-    UNROLL(i, ITEM_ROWS) UNROLL(j, ITEM_COLS) sums[i][j] = a[i] * b[j] + sums[i][j];
+#if UNROLL_STEP
+    UNROLL(term, STEP) {
+#else
+    KEEP_LOOP for (int term = 0; term < STEP; ++term) {
+#endif
+        REAL a[ITEM_ROWS], b[ITEM_COLS];
+        UNROLL(quad, ITEM_ROWS / 4) vstore4(a_quads[term * a_pitch + quad * LANES_DOWN], quad, a);
+        UNROLL(quad, ITEM_COLS / 4) vstore4(b_quads[term * b_pitch + quad * LANES_ACROSS], quad, b);
+        // To and fro, each multiply-add shares an operand with the last, which saves a register read.
+        UNROLL(i, ITEM_ROWS) UNROLL(turn, ITEM_COLS) {
+            const int j = i % 2 ? ITEM_COLS - 1 - turn : turn;
+            sums[i][j] = a[i] * b[j] + sums[i][j];
+        }
+    }
 }

@@ -2,11 +2,7 @@
 #include "common.cl"
 
 INLINE void store_c(const Extents extents, __global REAL *c, __global const REAL *bias, INDEX matrix,
-                    INDEX row, INDEX col, INDEX first_col, const REAL values[4], bool add)
+                    INDEX row, INDEX col, INDEX first_col, const REAL values[4])
 {
-    __global REAL4 *quad = (__global REAL4 *)(c + (matrix * ROWS + row) * COLS + col);
-    REAL4 total = vload4(0, values);
-    if (add)
-        total += *quad;
-    *quad = total;
+    store_aligned(c + (matrix * ROWS + row) * COLS + col, values, 4);
 }

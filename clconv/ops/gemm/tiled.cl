@@ -6,23 +6,20 @@
 //             B_VECTOR        columns in one load_b: 1 or 4
 //             locate_b(extents, matrix, col, first_col)        the Column that a work-item keeps loading
 //             load_b(values, extents, b, column, term)         zero past TERMS, anything past COLS
-//             store_c(extents, c, bias, matrix, row, col, first_col, values, add)   four columns
+//             store_c(extents, c, bias, matrix, row, col, first_col, values)   four columns
 //             `first_col` says where a slab's columns lie in the whole problem.
 // Layout      a_tiles, b_tiles (local): [2][STEP][rows or columns]. The group multiplies one side while
 //             the next step's values travel through registers to the other: one barrier a step.
 // Work-group  owns a TILE_ROWS x TILE_COLS tile of c, over one of PARTS ranges of the terms.
 //             Part p of matrix m is stored as matrix m * PARTS + p.
-// Work-item   owns ITEM_ROWS x ITEM_COLS sums, in quads that lie a whole rank of lanes apart, so that
-//             neighbouring lanes read neighbouring 16 bytes
-// Defines     TILE_ROWS, TILE_COLS, ITEM_ROWS, ITEM_COLS, STEP    multiples of 4
+// Work-item   owns a block of the tile, and loads one column of b
+// Defines     those of block.cl
 // Extents     ROWS, COLS, TERMS, PARTS
 //             PART_TERMS   terms in a part; a multiple of STEP
-//             CHAIN_TERMS  terms summed before the sums are added to c and start again from zero, which
-//                          bounds rounding error; a multiple of STEP
+//             CHAIN_TERMS  terms after which the sums join their totals and start again from zero,
+//                          which bounds rounding error; a multiple of STEP
 #include "gemm/block.cl"
 
-#define LANES_DOWN (TILE_ROWS / ITEM_ROWS)
-#define LANES_ACROSS (TILE_COLS / ITEM_COLS)
 // Quads that run along the terms are stored transposed; the padding spreads them over the banks.
 #define A_PITCH (TILE_ROWS / 4 + A_ALONG_TERMS)
 #define A_QUADS (TILE_ROWS * STEP / 4)
@@ -90,34 +87,35 @@ KERNEL void multiply(const Extents extents, __global const REAL *restrict a, __g
     const INDEX tile_col = peel(&rest, CEIL_DIV(COLS, TILE_COLS)) * TILE_COLS;
     const INDEX c_matrix = rest;
     const INDEX first_term = peel(&rest, PARTS) * PART_TERMS, matrix = rest;
-    const INDEX end_term = min(first_term + (INDEX)PART_TERMS, (INDEX)TERMS);
+    const INDEX end_term = min(first_term + PART_TERMS, TERMS);
 
     const uint lane = get_local_id(0);
-    const uint down = lane_down(lane, LANES_ACROSS), across = lane_across(lane, LANES_ACROSS);
+    const uint down = lane_down(lane), across = lane_across(lane);
     const Column column = locate_b(extents, matrix, tile_col + lane % B_LANES * B_VECTOR, first_col);
 
     InFlight next;
     fetch(&next, extents, a, b, matrix, tile_row, column, first_term);
+    REAL totals[ITEM_ROWS][ITEM_COLS] = {{0}};
     INDEX term = first_term;
     int side = 0;
-    for (INDEX chain = 0; chain < PART_TERMS; chain += CHAIN_TERMS) {
+    KEEP_LOOP for (INDEX chain = 0; chain < PART_TERMS; chain += CHAIN_TERMS) {
         REAL sums[ITEM_ROWS][ITEM_COLS] = {{0}};
-        const INDEX end_of_chain = min(term + (INDEX)CHAIN_TERMS, end_term);
-        _Pragma("unroll 1") for (; term < end_of_chain; term += STEP, side ^= 1) {
+        const INDEX end_of_chain = min(term + CHAIN_TERMS, end_term);
+        KEEP_LOOP for (; term < end_of_chain; term += STEP, side ^= 1) {
             stash(&next, a_tiles[side], b_tiles[side]);
-            barrier(CLK_LOCAL_MEM_FENCE);
+            // Ahead of the barrier, the loads cannot be sunk below the arithmetic that hides them.
             if (term + STEP < end_term)
                 fetch(&next, extents, a, b, matrix, tile_row, column, term + STEP);
-            UNROLL(k, STEP)
-                add_outer_product(sums, a_tiles[side] + k * A_PITCH + down, LANES_DOWN,
-                                  b_tiles[side] + k * (TILE_COLS / 4) + across, LANES_ACROSS);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            add_step(sums, a_tiles[side] + down, A_PITCH, b_tiles[side] + across, TILE_COLS / 4);
         }
+        UNROLL(i, ITEM_ROWS) UNROLL(j, ITEM_COLS) totals[i][j] += sums[i][j];
+    }
 
-        UNROLL(quad, ITEM_COLS / 4) UNROLL(i, ITEM_ROWS) {
-            const INDEX row = tile_row + (down + i / 4 * LANES_DOWN) * 4 + i % 4;
-            const INDEX col = tile_col + (across + quad * LANES_ACROSS) * 4;
-            if (exists(row, ROWS, TILE_ROWS) && exists(col, COLS, TILE_COLS))
-                store_c(extents, c, bias, c_matrix, row, col, first_col, sums[i] + quad * 4, chain > 0);
-        }
+    UNROLL(quad, ITEM_COLS / 4) UNROLL(i, ITEM_ROWS) {
+        const INDEX row = tile_row + (down + i / 4 * LANES_DOWN) * 4 + i % 4;
+        const INDEX col = tile_col + (across + quad * LANES_ACROSS) * 4;
+        if (exists(row, ROWS, TILE_ROWS) && exists(col, COLS, TILE_COLS))
+            store_c(extents, c, bias, c_matrix, row, col, first_col, totals[i] + quad * 4);
     }
 }

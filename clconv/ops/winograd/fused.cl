@@ -3,25 +3,22 @@
 //
 // Maths       product[point, row, col] = sum over channel of u[point, channel, row] * v[point, channel, col]
 //             where a row is a filter, a col is a tile, u = G g G' and v = B' d B
-// Layout      transformed: u, as weights.cl writes it; ROWS is a multiple of GROUP_ROWS
+// Layout      transformed: u, as weights.cl writes it; ROWS is a multiple of TILE_ROWS
 //             non_finite: set to 1 if a tile had to be recomputed
-//             `shared` (local) holds, while summing,  u: [16][STEP][GROUP_ROWS]  v: [16][STEP][GROUP_COLS]
-//             and afterwards, a round at a time,      products: [16][ROUND_ROWS][GROUP_COLS]
-// Work-group  owns GROUP_ROWS filters of one group on GROUP_COLS tiles, and takes STEP channels at a time
+//             `shared` (local) holds, while summing,  u: [16][STEP][TILE_ROWS]  v: [16][STEP][TILE_COLS]
+//             and afterwards, a round at a time,      products: [16][ROUND_ROWS][TILE_COLS]
+// Work-group  owns TILE_ROWS filters of one group on TILE_COLS tiles, and takes STEP channels at a time
 // Work-item   has three jobs: it transforms one tile in some of a step's channels; it sums an
 //             ITEM_ROWS x ITEM_COLS block of one point's product; and it finishes that same tile for
 //             some of each round's filters
-// Defines     GROUP_ROWS, GROUP_COLS, ITEM_ROWS, ITEM_COLS, STEP, LOCAL_QUADS (the size of `shared`),
-//             and those of tiles.cl and runs.cl
+// Defines     LOCAL_QUADS, the size of `shared`, and those of block.cl, tiles.cl and runs.cl
 // Extents     ROWS
 #include "runs.cl"
 #include "gemm/block.cl"
 #include "winograd/tiles.cl"
 
-#define LANES_DOWN (GROUP_ROWS / ITEM_ROWS)
-#define LANES_ACROSS (GROUP_COLS / ITEM_COLS)
-#define LANES_PER_TILE (GROUP_SIZE / GROUP_COLS)
-#define U_QUADS (16 * STEP * GROUP_ROWS / 4)
+#define LANES_PER_TILE (GROUP_SIZE / TILE_COLS)
+#define U_QUADS (16 * STEP * TILE_ROWS / 4)
 #define U_LOADS (U_QUADS / GROUP_SIZE)
 #define WINDOWS (STEP / LANES_PER_TILE)
 #define ROUND_ROWS (4 * LANES_DOWN)
@@ -37,13 +34,13 @@ INLINE void fetch(__private InFlight *next, const Extents extents, __global cons
     const uint lane = get_local_id(0);
     UNROLL(i, U_LOADS) {
         INDEX point = lane + i * GROUP_SIZE;
-        const INDEX row = peel(&point, GROUP_ROWS / 4) * 4, channel = first_channel + peel(&point, STEP);
+        const INDEX row = peel(&point, TILE_ROWS / 4) * 4, channel = first_channel + peel(&point, STEP);
         next->u[i] = 0;
         if (exists(channel, CHANNELS, STEP))
             next->u[i] = *(__global const REAL4 *)(transformed + (point * GROUPS * CHANNELS + channel) * ROWS + row);
     }
     UNROLL(i, WINDOWS) {
-        const INDEX channel = first_channel + lane / GROUP_COLS + i * LANES_PER_TILE;
+        const INDEX channel = first_channel + lane / TILE_COLS + i * LANES_PER_TILE;
         __global const REAL *window = input + input_offset(extents, channel, corner);
         UNROLL(h, 4) UNROLL(w, 4) {
             const bool inside = exists(channel, CHANNELS, STEP) & (corner.image < BATCH)
@@ -65,7 +62,7 @@ INLINE void stash(__private const InFlight *next, __local REAL4 *u, __local REAL
         UNROLL(h, 4) vstore4(to_points(vload4(0, next->windows[i][h])), 0, rows[h]);
         UNROLL(w, 4) {
             vstore4(to_points((REAL4)(rows[0][w], rows[1][w], rows[2][w], rows[3][w])), 0, points);
-            UNROLL(h, 4) v[(h * 4 + w) * STEP * GROUP_COLS + i * GROUP_SIZE + lane] = points[h];
+            UNROLL(h, 4) v[(h * 4 + w) * STEP * TILE_COLS + i * GROUP_SIZE + lane] = points[h];
         }
     }
 }
@@ -76,7 +73,7 @@ INLINE void gather_tile(REAL sums[2][2], __local const REAL *products)
     REAL2 rows[4];
     UNROLL(h, 4) {
         REAL points[4];
-        UNROLL(w, 4) points[w] = products[(h * 4 + w) * ROUND_ROWS * GROUP_COLS];
+        UNROLL(w, 4) points[w] = products[(h * 4 + w) * ROUND_ROWS * TILE_COLS];
         rows[h] = to_outputs(vload4(0, points));
     }
     vstore2(rows[0] + rows[1] + rows[2], 0, sums[0]);
@@ -91,28 +88,28 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict transf
     __local REAL4 *const u = shared, *const v = shared + U_QUADS;
 
     INDEX rest = get_group_id(0);
-    const INDEX first_row = peel(&rest, ROWS / GROUP_ROWS) * GROUP_ROWS;
-    const INDEX first_col = peel(&rest, CEIL_DIV(BATCH * TILES_D * TILES_H * TILES_W, GROUP_COLS)) * GROUP_COLS;
+    const INDEX first_row = peel(&rest, ROWS / TILE_ROWS) * TILE_ROWS;
+    const INDEX first_col = peel(&rest, CEIL_DIV(BATCH * TILES_D * TILES_H * TILES_W, TILE_COLS)) * TILE_COLS;
     const INDEX group = rest;
 
     const uint lane = get_local_id(0);
     const uint point = lane / (LANES_DOWN * LANES_ACROSS), lane_in_point = lane % (LANES_DOWN * LANES_ACROSS);
-    const uint down = lane_down(lane_in_point, LANES_ACROSS), across = lane_across(lane_in_point, LANES_ACROSS);
-    const Position tile = nth_tile(extents, first_col + lane % GROUP_COLS), corner = window_corner(extents, tile);
+    const uint down = lane_down(lane_in_point), across = lane_across(lane_in_point);
+    const Position tile = nth_tile(extents, first_col + lane % TILE_COLS), corner = window_corner(extents, tile);
     __global const REAL *const group_u = transformed + group * CHANNELS * ROWS + first_row;
     __global const REAL *const group_input = input + group * CHANNELS * IN_PITCH_C;
 
     REAL sums[ITEM_ROWS][ITEM_COLS] = {{0}};
     InFlight next;
     fetch(&next, extents, group_u, group_input, corner, 0);
-    _Pragma("unroll 1") for (INDEX channel = 0; channel < CHANNELS; channel += STEP) {
+    KEEP_LOOP for (INDEX channel = 0; channel < CHANNELS; channel += STEP) {
         stash(&next, u, (__local REAL *)v);
-        barrier(CLK_LOCAL_MEM_FENCE);
+        // Ahead of the barrier, the loads cannot be sunk below the arithmetic that hides them.
         if (channel + STEP < CHANNELS)
             fetch(&next, extents, group_u, group_input, corner, channel + STEP);
-        UNROLL(k, STEP)
-            add_outer_product(sums, u + (point * STEP + k) * (GROUP_ROWS / 4) + down, LANES_DOWN,
-                              v + (point * STEP + k) * (GROUP_COLS / 4) + across, LANES_ACROSS);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        add_step(sums, u + point * STEP * (TILE_ROWS / 4) + down, TILE_ROWS / 4,
+                 v + point * STEP * (TILE_COLS / 4) + across, TILE_COLS / 4);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 
@@ -120,14 +117,14 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict transf
     bool finite = true;
     UNROLL(round, ITEM_ROWS / 4) {
         UNROLL(i, 4) UNROLL(quad, ITEM_COLS / 4)
-            shared[(point * ROUND_ROWS + down * 4 + i) * (GROUP_COLS / 4) + quad * LANES_ACROSS + across] =
+            shared[(point * ROUND_ROWS + down * 4 + i) * (TILE_COLS / 4) + quad * LANES_ACROSS + across] =
                 vload4(quad, sums[round * 4 + i]);
         barrier(CLK_LOCAL_MEM_FENCE);
         UNROLL(i, ROUND_ROWS / LANES_PER_TILE) {
-            const INDEX row = first_row + round * ROUND_ROWS + i * LANES_PER_TILE + lane / GROUP_COLS;
+            const INDEX row = first_row + round * ROUND_ROWS + i * LANES_PER_TILE + lane / TILE_COLS;
             REAL outputs[2][2];
             gather_tile(outputs, (__local const REAL *)shared + i * GROUP_SIZE + lane);
-            if (tile.image < BATCH && exists(row, FILTERS, GROUP_ROWS))
+            if (tile.image < BATCH && exists(row, FILTERS, TILE_ROWS))
                 UNROLL(h, 2) {
                     finite &= isfinite(outputs[h][0]) & isfinite(outputs[h][1]);
                     store_run(extents, output, bias, group * FILTERS + row, in_tile(extents, tile, 0, h, 0), outputs[h]);
@@ -138,8 +135,8 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict transf
 
     if (!finite) {
         *non_finite = 1;
-        const INDEX end_row = min(first_row + GROUP_ROWS, (INDEX)FILTERS);
-        for (INDEX row = first_row + lane / GROUP_COLS; row < end_row; row += LANES_PER_TILE)
+        const INDEX end_row = min(first_row + TILE_ROWS, FILTERS);
+        for (INDEX row = first_row + lane / TILE_COLS; row < end_row; row += LANES_PER_TILE)
             recompute_tile(extents, input, weights, bias, output, group * FILTERS + row, tile);
     }
 }

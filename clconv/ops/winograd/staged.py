@@ -13,8 +13,8 @@ from clconv.ops.winograd.tiles import NON_FINITE, Tile
 from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
 
-SHORTEST_CHAIN = 64  # channels; breaking the sum more often costs more than a larger tile saves
-TILES_RANKED = 3
+SHORTEST_CHAIN = 32  # channels; breaking the sum more often costs more than a larger tile saves
+TILES_RANKED = 4
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,7 @@ class StagedWinograd:
                 tile.points * problem.groups, rows, cols, problem.group_channels, problem.item_bytes, 1, chain
             ),
             tiling,
+            device,
             file="gemm/packed.cl",
             defines=tensors.types,
             extents={},

@@ -33,7 +33,7 @@ INLINE REAL plain_sum(const Extents extents, __global const REAL *input, __globa
 {
     REAL sum = 0;
     // Nothing undoes a NaN, so a region full of them costs one term an output.
-    _Pragma("unroll 1") for (INDEX term = 0; term < CHANNELS * TAPS_D * TAPS_H * TAPS_W && !isnan(sum); ++term) {
+    KEEP_LOOP for (INDEX term = 0; term < CHANNELS * TAPS_D * TAPS_H * TAPS_W && !isnan(sum); ++term) {
         INDEX channel = term;
         const INDEX tap_w = peel(&channel, TAPS_W), tap_h = peel(&channel, TAPS_H), tap_d = peel(&channel, TAPS_D);
         const Position at = in_tile(extents, corner, tap_d, tap_h, tap_w);
@@ -48,7 +48,7 @@ INLINE REAL plain_sum(const Extents extents, __global const REAL *input, __globa
 INLINE void recompute_tile(const Extents extents, __global const REAL *input, __global const REAL *weights,
                            __global const REAL *bias, __global REAL *output, INDEX filter, Position first)
 {
-    _Pragma("unroll 1") for (int i = 0; i < TILE_D * TILE_H * TILE_W; ++i) {
+    KEEP_LOOP for (int i = 0; i < TILE_D * TILE_H * TILE_W; ++i) {
         const Position at = in_tile(extents, first, i / (TILE_H * TILE_W), i / TILE_W % TILE_H, i % TILE_W);
         if (at.d < OUT_D && at.h < OUT_H && at.w < OUT_W) {
             const REAL sum = plain_sum(extents, input, weights, filter, window_corner(extents, at));

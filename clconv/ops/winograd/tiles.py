@@ -16,7 +16,8 @@ from clconv.problem import Axis, Conv
 MOST_TILE_POINTS = 144  # a transform holds a whole tile in registers
 ROUNDING = {"float32": 2.5e-8, "float64": 4.7e-17}  # the root mean square of one rounding's relative error
 TRANSFORM_ROUNDINGS = 8  # what the three transforms add to the error, counted as terms of the sum
-MARGIN = 1.25  # a channel of only 256 outputs strays this far from the expected error
+STRAY = 1.5  # the error of n tiles passes its expected value by up to STRAY / sqrt(n) of it
+CHECKED_PLANE = 256  # from this many outputs, the error bound holds for each channel of each image
 FILTERS_SIDE_BY_SIDE = 16  # see weights.cl
 
 NON_FINITE = Buffer("non-finite", 4, "alarm")
@@ -53,7 +54,9 @@ class Tile:
         The worst case is one channel far larger than those after it: each addition then rounds a sum of
         full size, and that channel's filter alone sets the gain.
         """
-        error = MARGIN * ROUNDING[problem.dtype] * prod(axis.error_gain for axis in self.axes)
+        outputs = problem.plane * (1 if problem.plane >= CHECKED_PLANE else problem.batch * problem.filters)
+        margin = 1 + STRAY * (prod(self.outputs) / max(outputs, CHECKED_PLANE)) ** 0.5
+        error = margin * ROUNDING[problem.dtype] * prod(axis.error_gain for axis in self.axes)
         return int((problem.error_bound("winograd") / error) ** 2) - TRANSFORM_ROUNDINGS
 
     def extents(self, problem: Conv) -> dict[str, int]:
