@@ -16,7 +16,5 @@ KERNEL void add_parts(const Extents extents, __global const REAL4 *restrict part
     REAL4 total = 0;
     for (INDEX part = 0; part < PARTS; ++part)
         total += parts[((group * PARTS + part) * FILTERS + row) * (COLS / 4) + quad];
-    REAL sums[4];
-    vstore4(total, 0, sums);
-    store_c(extents, output, bias, group, row, quad * 4, 0, sums);
+    store_c(extents, output, bias, group, row, quad * 4, 0, total);
 }

@@ -6,11 +6,12 @@
 #include "tensors.cl"
 
 INLINE void store_c(const Extents extents, __global REAL *output, __global const REAL *bias, INDEX group,
-                    INDEX row, INDEX col, INDEX first_col, const REAL sums[4])
+                    INDEX row, INDEX col, INDEX first_col, REAL4 sums)
 {
     const INDEX filter = group * FILTERS + row, first = first_col + col;
     REAL values[4];
-    UNROLL(i, 4) values[i] = finish(extents, sums[i], bias, filter);
+    vstore4(sums, 0, values);
+    UNROLL(i, 4) values[i] = finish(extents, values[i], bias, filter);
 
     output += filter * OUT_PITCH_C;
     if (QUADS_ADJOIN) {

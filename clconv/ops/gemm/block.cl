@@ -9,13 +9,17 @@
 
 #define LANES_DOWN (TILE_ROWS / ITEM_ROWS)
 #define LANES_ACROSS (TILE_COLS / ITEM_COLS)
+#define ITEM_QUADS (ITEM_COLS / 4)
+
+// The block is in vectors already. Told so, a CPU's compiler does not widen it across work-items.
+#define BLOCK_KERNEL KERNEL __attribute__((vec_type_hint(REAL4)))
 
 // Lanes zigzag over pairs of rows, so that any four lanes in a row read only two quads of each operand.
 INLINE uint lane_down(uint lane) { return lane / (2 * LANES_ACROSS) * 2 + lane % 2; }
 INLINE uint lane_across(uint lane) { return lane / 2 % LANES_ACROSS; }
 
 // The pointers are to the work-item's first quads; a pitch is the quads from one term to the next.
-INLINE void add_step(REAL sums[ITEM_ROWS][ITEM_COLS], __local const REAL4 *a_quads, int a_pitch,
+INLINE void add_step(REAL4 sums[ITEM_ROWS][ITEM_QUADS], __local const REAL4 *a_quads, int a_pitch,
                      __local const REAL4 *b_quads, int b_pitch)
 {
 #if UNROLL_STEP
@@ -23,13 +27,10 @@ INLINE void add_step(REAL sums[ITEM_ROWS][ITEM_COLS], __local const REAL4 *a_qua
 #else
     KEEP_LOOP for (int term = 0; term < STEP; ++term) {
 #endif
-        REAL a[ITEM_ROWS], b[ITEM_COLS];
+        REAL a[ITEM_ROWS];
+        REAL4 b[ITEM_QUADS];
         UNROLL(quad, ITEM_ROWS / 4) vstore4(a_quads[term * a_pitch + quad * LANES_DOWN], quad, a);
-        UNROLL(quad, ITEM_COLS / 4) vstore4(b_quads[term * b_pitch + quad * LANES_ACROSS], quad, b);
-        // To and fro, each multiply-add shares an operand with the last, which saves a register read.
-        UNROLL(i, ITEM_ROWS) UNROLL(turn, ITEM_COLS) {
-            const int j = i % 2 ? ITEM_COLS - 1 - turn : turn;
-            sums[i][j] = a[i] * b[j] + sums[i][j];
-        }
+        UNROLL(quad, ITEM_QUADS) b[quad] = b_quads[term * b_pitch + quad * LANES_ACROSS];
+        UNROLL(i, ITEM_ROWS) UNROLL(quad, ITEM_QUADS) sums[i][quad] = a[i] * b[quad] + sums[i][quad];
     }
 }

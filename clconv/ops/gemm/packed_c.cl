@@ -2,7 +2,7 @@
 #include "common.cl"
 
 INLINE void store_c(const Extents extents, __global REAL *c, __global const REAL *bias, INDEX matrix,
-                    INDEX row, INDEX col, INDEX first_col, const REAL values[4])
+                    INDEX row, INDEX col, INDEX first_col, REAL4 sums)
 {
-    store_aligned(c + (matrix * ROWS + row) * COLS + col, values, 4);
+    *(__global REAL4 *)(c + (matrix * ROWS + row) * COLS + col) = sums;
 }

@@ -6,7 +6,7 @@
 //             B_VECTOR        columns in one load_b: 1 or 4
 //             locate_b(extents, matrix, col, first_col)        the Column that a work-item keeps loading
 //             load_b(values, extents, b, column, term)         zero past TERMS, anything past COLS
-//             store_c(extents, c, bias, matrix, row, col, first_col, values)   four columns
+//             store_c(extents, c, bias, matrix, row, col, first_col, sums)   four columns
 //             `first_col` says where a slab's columns lie in the whole problem.
 // Layout      a_tiles, b_tiles (local): [2][STEP][rows or columns]. The group multiplies one side while
 //             the next step's values travel through registers to the other: one barrier a step.
@@ -76,8 +76,9 @@ INLINE void stash(__private const InFlight *next, __local REAL4 *a_tile, __local
     }
 }
 
-KERNEL void multiply(const Extents extents, __global const REAL *restrict a, __global const REAL *restrict b,
-                     __global const REAL *restrict bias, __global REAL *restrict c, const INDEX first_col)
+BLOCK_KERNEL void multiply(const Extents extents, __global const REAL *restrict a,
+                           __global const REAL *restrict b, __global const REAL *restrict bias,
+                           __global REAL *restrict c, const INDEX first_col)
 {
     __local REAL4 a_tiles[2][STEP * A_PITCH], b_tiles[2][STEP * TILE_COLS / 4];
 
@@ -95,11 +96,11 @@ KERNEL void multiply(const Extents extents, __global const REAL *restrict a, __g
 
     InFlight next;
     fetch(&next, extents, a, b, matrix, tile_row, column, first_term);
-    REAL totals[ITEM_ROWS][ITEM_COLS] = {{0}};
+    REAL4 totals[ITEM_ROWS][ITEM_QUADS] = {{0}};
     INDEX term = first_term;
     int side = 0;
     KEEP_LOOP for (INDEX chain = 0; chain < PART_TERMS; chain += CHAIN_TERMS) {
-        REAL sums[ITEM_ROWS][ITEM_COLS] = {{0}};
+        REAL4 sums[ITEM_ROWS][ITEM_QUADS] = {{0}};
         const INDEX end_of_chain = min(term + CHAIN_TERMS, end_term);
         KEEP_LOOP for (; term < end_of_chain; term += STEP, side ^= 1) {
             stash(&next, a_tiles[side], b_tiles[side]);
@@ -109,13 +110,13 @@ KERNEL void multiply(const Extents extents, __global const REAL *restrict a, __g
             barrier(CLK_LOCAL_MEM_FENCE);
             add_step(sums, a_tiles[side] + down, A_PITCH, b_tiles[side] + across, TILE_COLS / 4);
         }
-        UNROLL(i, ITEM_ROWS) UNROLL(j, ITEM_COLS) totals[i][j] += sums[i][j];
+        UNROLL(i, ITEM_ROWS) UNROLL(quad, ITEM_QUADS) totals[i][quad] += sums[i][quad];
     }
 
-    UNROLL(quad, ITEM_COLS / 4) UNROLL(i, ITEM_ROWS) {
+    UNROLL(quad, ITEM_QUADS) UNROLL(i, ITEM_ROWS) {
         const INDEX row = tile_row + (down + i / 4 * LANES_DOWN) * 4 + i % 4;
         const INDEX col = tile_col + (across + quad * LANES_ACROSS) * 4;
         if (exists(row, ROWS, TILE_ROWS) && exists(col, COLS, TILE_COLS))
-            store_c(extents, c, bias, c_matrix, row, col, first_col, totals[i] + quad * 4);
+            store_c(extents, c, bias, c_matrix, row, col, first_col, totals[i][quad]);
     }
 }

@@ -80,9 +80,10 @@ INLINE void gather_tile(REAL sums[2][2], __local const REAL *products)
     vstore2(rows[1] - rows[2] + rows[3], 0, sums[1]);
 }
 
-KERNEL void convolve(const Extents extents, __global const REAL *restrict transformed,
-                     __global const REAL *restrict input, __global const REAL *restrict weights,
-                     __global const REAL *restrict bias, __global REAL *restrict output, __global int *non_finite)
+BLOCK_KERNEL void convolve(const Extents extents, __global const REAL *restrict transformed,
+                           __global const REAL *restrict input, __global const REAL *restrict weights,
+                           __global const REAL *restrict bias, __global REAL *restrict output,
+                           __global int *non_finite)
 {
     __local REAL4 shared[LOCAL_QUADS];
     __local REAL4 *const u = shared, *const v = shared + U_QUADS;
@@ -99,7 +100,7 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict transf
     __global const REAL *const group_u = transformed + group * CHANNELS * ROWS + first_row;
     __global const REAL *const group_input = input + group * CHANNELS * IN_PITCH_C;
 
-    REAL sums[ITEM_ROWS][ITEM_COLS] = {{0}};
+    REAL4 sums[ITEM_ROWS][ITEM_QUADS] = {{0}};
     InFlight next;
     fetch(&next, extents, group_u, group_input, corner, 0);
     KEEP_LOOP for (INDEX channel = 0; channel < CHANNELS; channel += STEP) {
@@ -116,9 +117,9 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict transf
     // An output needs all 16 points, which 16 work-items hold. They trade one quad of rows a round.
     bool finite = true;
     UNROLL(round, ITEM_ROWS / 4) {
-        UNROLL(i, 4) UNROLL(quad, ITEM_COLS / 4)
+        UNROLL(i, 4) UNROLL(quad, ITEM_QUADS)
             shared[(point * ROUND_ROWS + down * 4 + i) * (TILE_COLS / 4) + quad * LANES_ACROSS + across] =
-                vload4(quad, sums[round * 4 + i]);
+                sums[round * 4 + i][quad];
         barrier(CLK_LOCAL_MEM_FENCE);
         UNROLL(i, ROUND_ROWS / LANES_PER_TILE) {
             const INDEX row = first_row + round * ROUND_ROWS + i * LANES_PER_TILE + lane / TILE_COLS;
