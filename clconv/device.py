@@ -27,3 +27,13 @@ class Device:
         record = json.loads(text)
         facts = {name: record[name] for name in cls.__dataclass_fields__}
         return cls(**facts | {"features": tuple(record["features"])})
+
+
+@dataclass(frozen=True)
+class DeviceStatus(Device):
+    """A device of this machine. `error` says why it could not build and run a kernel."""
+
+    index: int
+    usable: bool
+    default: bool
+    error: str | None

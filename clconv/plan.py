@@ -85,7 +85,7 @@ class Solver(Protocol[Config]):
     algo: str
 
     def configs(self, problem: Conv, device: Device) -> list[Config]:
-        """The settings worth ranking. Never empty, so that `plan` can say why it declines."""
+        """The settings worth ranking. The most modest comes last: its refusal is the one shown."""
 
     def plan(self, problem: Conv, device: Device, config: Config) -> Plan | Unsupported:
         """The launches that solve the problem within the device's limits, or why there are none."""

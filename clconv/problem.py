@@ -157,7 +157,10 @@ class Conv:
         """The problem in one word, such as `nchw=8x64x56x56/oihw=64x64x3x3/pad=1,1/fp32`."""
         options = {
             "stride": ("1", [str(a.stride) for a in self.axes]),
-            "pad": ("0", [f"{a.before}" if a.before == a.after else f"{a.before}:{a.after}" for a in self.axes]),
+            "pad": (
+                "0",
+                [f"{a.before}" if a.before == a.after else f"{a.before}:{a.after}" for a in self.axes],
+            ),
             "dilation": ("1", [str(a.dilation) for a in self.axes]),
             "groups": ("1", [str(self.groups)]),
         }
@@ -165,7 +168,11 @@ class Conv:
             [
                 f"{self.layout}={'x'.join(map(str, self.input_shape))}",
                 f"{self.weight_layout}={'x'.join(map(str, self.weight_shape))}",
-                *(f"{name}={','.join(given)}" for name, (usual, given) in options.items() if {*given} != {usual}),
+                *(
+                    f"{name}={','.join(given)}"
+                    for name, (usual, given) in options.items()
+                    if {*given} != {usual}
+                ),
                 *["bias"] * self.bias,
                 *["relu"] * self.relu,
                 self.precision,

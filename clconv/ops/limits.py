@@ -30,7 +30,9 @@ def plan_within(problem: Conv, device: Device, launches: Iterable[Launch]) -> Pl
         # Workspace may outgrow tensors whose own offsets fit 32 bits.
         plan = Plan(tuple(replace(each, defines={**each.defines, "INDEX": "long"}) for each in plan.launches))
     if (total := sum(buffer.nbytes for buffer in buffers)) > device.memory_bytes:
-        return Unsupported(f"needs {size_text(total)} of memory; {size_text(device.memory_bytes)} are allowed")
+        return Unsupported(
+            f"needs {size_text(total)} of memory; {size_text(device.memory_bytes)} are allowed"
+        )
     return plan
 
 

@@ -30,9 +30,7 @@ def per_axis(name: str, values: Iterable[int]) -> dict[str, int]:
 
 def pitches(layout: str, shape: tuple[int, ...], letters: str) -> dict[str, int]:
     """The items between neighbours along each lettered axis; 0 along one that the layout leaves out."""
-    return {
-        letter: prod(shape[layout.index(letter) + 1 :]) if letter in layout else 0 for letter in letters
-    }
+    return {letter: prod(shape[layout.index(letter) + 1 :]) if letter in layout else 0 for letter in letters}
 
 
 class Tensors:

@@ -5,7 +5,7 @@ import platform
 import shlex
 import sys
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from importlib import metadata
 
 import numpy as np
@@ -75,7 +75,9 @@ def matching(choice: int | str | None) -> list[int]:
     elif text.isdecimal() and len(text) < 3:  # longer numbers are parts of names, such as 4090
         indices = []
     else:
-        indices = [i for i, device in enumerate(devices) if text in f"{device.name} {device.platform}".lower()]
+        indices = [
+            i for i, device in enumerate(devices) if text in f"{device.name} {device.platform}".lower()
+        ]
     if not indices:
         listed = "; ".join(f"{i}: {device.name} ({device.type})" for i, device in enumerate(devices))
         origin = "CLCONV_DEVICE" if choice is None else "--device"
@@ -96,12 +98,6 @@ def open_device(choice: int | str | None = None) -> Context:
     raise Error(f"No usable OpenCL device. {' '.join(failures)} {advice}")
 
 
-@lru_cache(maxsize=8)
-def adopt(context: cl.Context, handle: cl.Device) -> Context:
-    """Work in a caller's own context."""
-    return Context(handle, context)
-
-
 def install_advice() -> str:
     """The command that gives this machine a device."""
     if sys.platform == "linux" and platform.machine() == "x86_64":
@@ -110,5 +106,7 @@ def install_advice() -> str:
         except metadata.PackageNotFoundError:
             pip = f"{shlex.quote(sys.executable)} -m pip install intel-opencl-rt intel-cmplr-lib-rt"
             return f"Install your GPU's OpenCL driver, or a CPU runtime with: {pip}"
-    command = "sudo apt install pocl-opencl-icd" if sys.platform == "linux" else "conda install -c conda-forge pocl"
+    command = (
+        "sudo apt install pocl-opencl-icd" if sys.platform == "linux" else "conda install -c conda-forge pocl"
+    )
     return f"Install your GPU's OpenCL driver, or a CPU runtime with: {command}"

@@ -20,7 +20,9 @@ class Executor:
     freed with this object.
     """
 
-    def __init__(self, context: Context, plan: Plan, given: Mapping[str, cl.Buffer] | None = None) -> None:
+    def __init__(
+        self, context: Context, plan: Plan, given: Mapping[str, cl.MemoryObjectHolder] | None = None
+    ) -> None:
         self.plan = plan
         self.context = context
         self.queue = context.queue
@@ -28,7 +30,9 @@ class Executor:
         with driver_errors("allocating buffers"):
             for buffer in plan.buffers:
                 if buffer.name not in self.buffers:
-                    self.buffers[buffer.name] = cl.Buffer(context.context, cl.mem_flags.READ_WRITE, buffer.nbytes)
+                    self.buffers[buffer.name] = cl.Buffer(
+                        context.context, cl.mem_flags.READ_WRITE, buffer.nbytes
+                    )
                 if buffer.role == "alarm":
                     self.upload(buffer.name, np.zeros(1, np.int32))
         with driver_errors("preparing a kernel"):

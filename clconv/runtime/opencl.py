@@ -39,4 +39,6 @@ def driver_errors(doing: str) -> Iterator[None]:
     except cl.Error as error:
         lines = str(error).splitlines()
         cause = next((line for line in lines if "error:" in line.lower()), lines[0])
-        raise Error(f"OpenCL failed while {doing} ({cause.strip()}). Try another --device or --algo.") from error
+        raise Error(
+            f"OpenCL failed while {doing} ({cause.strip()}). Try another --device or --algo."
+        ) from error

@@ -45,7 +45,10 @@ def assemble(launch: Launch, specialised: bool) -> Source:
     defines = {
         "GROUP_SIZE": launch.group_size,
         **launch.defines,
-        **{name: f"((INDEX){value})" if specialised else f"extents.{name.lower()}" for name, value in extents.items()},
+        **{
+            name: f"((INDEX){value})" if specialised else f"extents.{name.lower()}"
+            for name, value in extents.items()
+        },
     }
     header = [f"#define {name} {value}" for name, value in defines.items()]
     header.append(f"typedef struct {{ INDEX {', '.join(fields)}; }} Extents;")

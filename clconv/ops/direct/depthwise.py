@@ -90,7 +90,8 @@ class DepthwiseDirect:
                 multiplies=layers * taps * block,
                 overhead=60 + 4 * block + layers * (loads * load_cost + 4 * config.filters * taps),
                 waits=layers,
-                registers=(block + min(config.filters * taps, 128) + 2 * span_w) * problem.item_bytes // 4 + 16,
+                registers=(block + min(config.filters * taps, 128) + 2 * span_w) * problem.item_bytes // 4
+                + 16,
                 traffic_bytes=problem.least_bytes,
             ),
         )

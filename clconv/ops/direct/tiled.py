@@ -132,7 +132,13 @@ class TiledDirect:
         rows = problem.volume[1].outputs
         filters = min(problem.group_filters, 8)
         # Tall blocks leave neighbouring lanes on neighbouring columns, which suits both memories.
-        shapes = [(even_share(rows, 8), 1), (even_share(rows, 4), 2), (even_share(rows, 2), 4), (1, 4), (1, 1)]
+        shapes = [
+            (even_share(rows, 8), 1),
+            (even_share(rows, 4), 2),
+            (even_share(rows, 2), 4),
+            (1, 4),
+            (1, 1),
+        ]
         configs = [
             arrange(problem, (filters, *shape), min(group_size, device.max_group_size))
             for shape in shapes

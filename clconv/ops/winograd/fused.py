@@ -13,7 +13,12 @@ from clconv.problem import Conv
 TILE = Tile(outputs=(1, 2, 2), taps=(1, 3, 3))
 
 # Rows are filters and columns are Winograd tiles. Each of the 16 points has its own set of lanes.
-TILINGS = (Tiling(64, 32, 16, 8, 8), Tiling(32, 32, 16, 8, 8), Tiling(32, 32, 8, 8, 8), Tiling(16, 16, 8, 4, 8))
+TILINGS = (
+    Tiling(64, 32, 16, 8, 8),
+    Tiling(32, 32, 16, 8, 8),
+    Tiling(32, 32, 8, 8, 8),
+    Tiling(16, 16, 8, 4, 8),
+)
 
 
 class FusedWinograd:

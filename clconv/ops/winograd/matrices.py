@@ -61,7 +61,9 @@ def polynomial_with(roots: Iterable[Fraction]) -> tuple[Fraction, ...]:
     """The coefficients, lowest power first."""
     zero, coefficients = Fraction(0), [Fraction(1)]
     for root in roots:
-        coefficients = [a - root * b for a, b in zip([zero, *coefficients], [*coefficients, zero], strict=True)]
+        coefficients = [
+            a - root * b for a, b in zip([zero, *coefficients], [*coefficients, zero], strict=True)
+        ]
     return tuple(coefficients)
 
 

@@ -65,7 +65,9 @@ class StagedWinograd:
         input_bytes = tile.points * problem.channels * problem.item_bytes
         product_bytes = tile.points * problem.groups * rows * problem.item_bytes
         count = tile.count(problem)
-        cols = slab_width(problem, device, count, input_bytes + product_bytes, tiling.cols, weights.nbytes + 4)
+        cols = slab_width(
+            problem, device, count, input_bytes + product_bytes, tiling.cols, weights.nbytes + 4
+        )
         if isinstance(cols, Unsupported):
             return cols
 
@@ -87,7 +89,9 @@ class StagedWinograd:
             store_cost=2,
         )
         starts = range(0, count, cols)
-        before = transform_input(problem, device, tile, cols, inputs.nbytes + tensors.input.nbytes // len(starts))
+        before = transform_input(
+            problem, device, tile, cols, inputs.nbytes + tensors.input.nbytes // len(starts)
+        )
         after = transform_output(
             problem, device, tile, rows, cols, products.nbytes + tensors.output.nbytes // len(starts)
         )

@@ -1,0 +1,193 @@
+"""The command line: parse, call, print. Heavy imports wait until a command runs, so help is quick."""
+
+import signal
+import sys
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from clconv import report
+from clconv.commands import flags
+from clconv.errors import Error, InputError
+
+INTERRUPTED = 130
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of a table.")]
+
+
+def valued(metavar: str, help: str, *names: str) -> Any:
+    """An option that takes a value."""
+    return Option(*names, metavar=metavar, help=help)
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Print the version and exit.")] = False,
+) -> None:
+    """Convolve tensors in npy and HDF5 files on any OpenCL device."""
+    if version:
+        from importlib import metadata
+
+        report.show(f"clconv {metadata.version('clconv')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+@app.command()
+def run(
+    input: Annotated[str, Argument(metavar="INPUT", help="The images, as FILE or FILE::NAME.")],
+    second: Annotated[str | None, Argument(metavar="WEIGHTS", help="The filters, likewise.")] = None,
+    output: Annotated[
+        str | None, valued("OUT", "The result: FILE.npy or FILE.h5[::NAME].", "--output", "-o")
+    ] = None,
+    weights: Annotated[
+        str | None, valued("TENSOR", "Another way to give WEIGHTS.", "--weights", "--kernel")
+    ] = None,
+    bias: Annotated[str | None, valued("TENSOR", "One value for each filter, added to its outputs.")] = None,
+    activation: Annotated[str, valued("NAME", "none or relu.")] = "none",
+    stride: Annotated[str, valued("N[,N...]", "The step between windows.")] = "1",
+    pad: Annotated[str, valued("ZEROS", "1, 1,2, BEFORE:AFTER for each axis, same or valid.")] = "0",
+    dilation: Annotated[str, valued("N[,N...]", "The step between a kernel's taps.")] = "1",
+    groups: Annotated[int, valued("G", "Equal parts of the channels, each with its own filters.")] = 1,
+    layout: Annotated[
+        str | None, valued("AXES", "Of input and output: nchw (usual), nhwc, chwn, hw...")
+    ] = None,
+    weight_layout: Annotated[str | None, valued("AXES", "oihw (usual), hwio, ohwi, ihwo, oiw...")] = None,
+    precision: Annotated[str | None, valued("NAME", "fp32, or fp64 (usual for float64 input).")] = None,
+    algo: Annotated[str, valued("NAME", "auto, direct, convgemm (or im2col) or winograd.")] = "auto",
+    solver: Annotated[str | None, valued("NAME", "One exact solver, as --explain lists them.")] = None,
+    device: Annotated[
+        str | None, valued("WHICH", "An index, cpu, gpu or part of a name; also CLCONV_DEVICE.")
+    ] = None,
+    check: Annotated[bool, Option("--check", help="Compare with a float64 reference.")] = False,
+    explain: Annotated[bool, Option("--explain", help="List each solver's estimate or refusal.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Plan from the files' headers; run nothing.")] = False,
+    repeat: Annotated[int, Option(metavar="N", min=1, max=10**6, help="Time the median of N passes.")] = 1,
+    max_memory: Annotated[str | None, valued("SIZE", "Bound tensors and workspace, as in 2GiB.")] = None,
+    json: Json = False,
+    report_file: Annotated[
+        Path | None, valued("FILE", "Save the timings as .csv or .json.", "--report")
+    ] = None,
+    compress: Annotated[str, valued("NAME", "For HDF5 output: none, gzip or lzf.")] = "none",
+    force: Annotated[bool, Option("--force", help="Replace an existing output.")] = False,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print no table.")] = False,
+) -> None:
+    """Convolve INPUT with WEIGHTS, as a network layer does.
+
+    \b
+    Example:
+      clconv run images.npy layer.h5::weights --pad same -o out.h5 --check
+    """
+    from clconv.commands import run as command
+    from clconv.describe import Options
+
+    filters = second if weights is None else weights
+    if filters is None or None not in (second, weights):
+        raise InputError("Give the weights once: after the input, or with --weights.")
+    if output is None and not dry_run:
+        raise InputError("Say where the result goes, as in -o out.npy, or add --dry-run.")
+    options = Options(
+        stride=flags.numbers("--stride", stride),
+        padding=flags.padding(pad),
+        dilation=flags.numbers("--dilation", dilation),
+        groups=groups,
+        activation=activation,
+        layout=layout,
+        weight_layout=weight_layout,
+        precision=precision,
+    )
+    request = command.Request(
+        tensors={"input": input, "weights": filters} | ({} if bias is None else {"bias": bias}),
+        output=output,
+        options=options,
+        algo=algo,
+        solver=solver,
+        device=device,
+        check=check,
+        explain=explain,
+        dry_run=dry_run,
+        repeat=repeat,
+        max_memory=None if max_memory is None else flags.size("--max-memory", max_memory),
+        json=json,
+        report=report_file,
+        compress=compress,
+        force=force,
+        quiet=quiet,
+    )
+    command.run(request)
+
+
+@app.command()
+def devices(json: Json = False) -> None:
+    """List the OpenCL devices, and try a kernel on each."""
+    from clconv import api
+    from clconv.runtime.discovery import install_advice
+
+    found = api.devices()
+    if json:
+        report.show_json({"devices": [asdict(device) for device in found]})
+    elif found:
+        report.show_devices(found)
+    if not any(device.usable for device in found):
+        raise Error(f"No usable OpenCL device was found. {install_advice()}")
+
+
+@app.command()
+def info(
+    file: Annotated[str, Argument(metavar="FILE", help="An npy, npz, HDF5 or safetensors file.")],
+    json: Json = False,
+) -> None:
+    """List the tensors in FILE, without reading their data."""
+    from clconv import files
+
+    path, name = files.split(file)
+    tensors = files.list_tensors(path) if name is None else [files.look_up(path, name)]
+    records = [report.tensor_record(tensor) for tensor in tensors]
+    if json:
+        report.show_json({"file": str(path), "file_type": files.format_of(path).TITLE, "tensors": records})
+    else:
+        report.show_tensors(records)
+
+
+def invoke(arguments: list[str]) -> int:
+    """Run a command and give its exit code. A failure or a warning is one line on stderr."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: report.say(f"Warning: {message}")
+            code = int(app(arguments, prog_name="clconv", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        report.say(f"Error: {error.format_message().rstrip('.')}. See --help.")
+        return error.exit_code
+    except Error as error:
+        report.say(f"Error: {error}")
+        return error.exit_code
+    except MemoryError:
+        report.say("Error: This machine ran out of memory. Close other programs, or split the input.")
+        return Error.exit_code
+    except OSError as error:
+        report.say(f"Error: {error}. Check the disk and the permissions.")
+        return Error.exit_code
+    except KeyboardInterrupt:
+        code = INTERRUPTED
+    if code == INTERRUPTED:
+        report.say("Interrupted.")
+    return code
+
+
+def main() -> NoReturn:
+    # Leaving by an exception removes a half-written draft, where the default action would not.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(invoke(sys.argv[1:]))

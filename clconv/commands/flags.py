@@ -1,0 +1,37 @@
+"""Read the values of flags."""
+
+import re
+
+from clconv.errors import InputError
+
+SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?)\s*(?:([kmgt])(i?))?(b?)", re.ASCII)
+
+
+def numbers(flag: str, text: str) -> list[int]:
+    """`2` or `2,1`; also `2x1` and `(2, 1)`."""
+    try:
+        return [int(part) for part in re.split("[,x]", text.lower().strip("()[], "))]
+    except ValueError:
+        raise InputError(f"{flag} takes whole numbers, such as 2 or 2,1, not {text!r}.") from None
+
+
+def padding(text: str) -> str | list[list[int]]:
+    """`1`, `1,2`, `0:1,0:1`, `same` or `valid`."""
+    if text.strip().lower() in ("same", "valid"):
+        return text
+    try:
+        return [
+            [int(side) for side in axis.split(":")] for axis in re.split("[,x]", text.lower().strip("()[], "))
+        ]
+    except ValueError:
+        raise InputError(f"--pad takes 1, 1,2, 0:1,0:1, same or valid, not {text!r}.") from None
+
+
+def size(flag: str, text: str) -> int:
+    """`2GiB` and `2G` count in powers of 1024, and `2GB` in powers of 1000."""
+    match = SIZE.fullmatch(text.strip().lower())
+    if not match:
+        raise InputError(f"{flag} takes a size, such as 2GiB or 500MB, not {text!r}.")
+    amount, prefix, binary, byte = match.groups()
+    base = 1000 if byte and not binary else 1024
+    return int(float(amount) * base ** " kmgt".index(prefix or " "))

@@ -1,0 +1,237 @@
+"""Turn the shapes and options that a user gives into a problem, or say what is wrong with them."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from clconv.errors import InputError, one_of, shape_text
+from clconv.problem import AXIS_NAMES, SPACE, Axis, Conv
+
+PerAxis = int | Sequence[int]
+Padding = int | str | Sequence[int | Sequence[int]]
+
+# Far above any real layer, and low enough that a tile's coordinates fit 32 bits.
+LARGEST_STEP = 2**16
+LARGEST_PAD = 2**24
+
+
+class Shaped(Protocol):
+    """An array, or the header of one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options that define a convolution, as `clconv.conv` documents them."""
+
+    stride: PerAxis = 1
+    padding: Padding = 0
+    dilation: PerAxis = 1
+    groups: int = 1
+    activation: str | None = None
+    layout: str | None = None
+    weight_layout: str | None = None
+    precision: str | None = None
+
+
+def describe(x: Shaped, w: Shaped, bias: Shaped | None, options: Options) -> Conv:
+    for role, tensor in (("input", x), ("weights", w), ("bias", bias)):
+        if tensor is not None and tensor.dtype.kind not in "biuf":
+            advice = (
+                "Convolve the real and imaginary parts apart" if tensor.dtype.kind == "c" else "Convert it"
+            )
+            raise InputError(f"The {role} must hold real numbers, not {tensor.dtype}. {advice}.")
+    try:
+        problem = match_shapes(x.shape, w.shape, options)
+    except InputError as error:
+        hint = next(fitting_flags(x.shape, w.shape, options), None)
+        if hint is None:
+            raise
+        cause = str(error).split(". ")[0].removesuffix(".")
+        raise InputError(f"{cause}. The shapes fit with {hint}.") from None
+    # Any single axis will do: frameworks store a bias as (K,), (K, 1, 1) or (1, K, 1, 1).
+    if bias is not None and [n for n in bias.shape if n != 1] != [n for n in [problem.filters] if n != 1]:
+        raise InputError(
+            f"The bias ({shape_text(bias.shape)}) does not fit the weights ({shape_text(w.shape)}). "
+            f"Give one value for each of the {problem.filters} filters."
+        )
+    return replace(
+        problem,
+        bias=bias is not None,
+        relu=choice("--activation", options.activation or "none", ("none", "relu")) == "relu",
+        dtype=working_type(x.dtype, options.precision),
+    )
+
+
+def choice(flag: str, given: object, allowed: Sequence[str]) -> str:
+    """One of the allowed words, in any letter case."""
+    word = str(given).strip().lower()
+    if word not in allowed:
+        raise InputError(f"{flag} takes {one_of(allowed)}, not {given!r}.")
+    return word
+
+
+def working_type(stored: np.dtype[Any], precision: str | None) -> Literal["float32", "float64"]:
+    if precision is not None:
+        return "float32" if choice("--precision", precision, ("fp32", "fp64")) == "fp32" else "float64"
+    if stored.kind == "f" and stored.itemsize == 2:
+        raise InputError("The input is float16, which clconv does not compute in. Add --precision fp32.")
+    return "float64" if stored.kind == "f" and stored.itemsize >= 8 else "float32"
+
+
+def match_shapes(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Options) -> Conv:
+    layout, weight_layout, space = layouts(x_shape, w_shape, options)
+    x, w = dict(zip(layout, x_shape, strict=True)), dict(zip(weight_layout, w_shape, strict=True))
+    channels, filters = x.get("c", 1), w.get("o", 1)
+    groups = whole_number("--groups", options.groups, 1, max(channels, LARGEST_PAD))
+    the_input, the_weights = f"the input ({shape_text(x_shape)})", f"the weights ({shape_text(w_shape)})"
+    if 0 in (*w_shape, channels, *(x[letter] for letter in space)):
+        raise InputError(
+            f"Only the batch may be empty, but that is not so for {the_input} and {the_weights}."
+        )
+    if channels % groups or filters % groups:
+        raise InputError(
+            f"--groups {groups} must divide both the {channels} channels of {the_input} and the "
+            f"{filters} filters of {the_weights}."
+        )
+    if channels != w.get("i", 1) * groups:
+        raise InputError(
+            f"Read as {layout}, {the_input} has {channels} channel{'s' * (channels != 1)}, but {the_weights} "
+            f"expect {w.get('i', 1) * groups}. Check --layout, --weight-layout and --groups."
+        )
+
+    strides = [
+        whole_number("--stride", n, 1, LARGEST_STEP) for n in per_axis("--stride", options.stride, space)
+    ]
+    dilations = [
+        whole_number("--dilation", n, 1, LARGEST_STEP)
+        for n in per_axis("--dilation", options.dilation, space)
+    ]
+    axes = [Axis(x[a], w[a], s, d) for a, s, d in zip(space, strides, dilations, strict=True)]
+    padded = pad(axes, options.padding, space)
+    return Conv(x.get("n", 1), channels, filters, padded, layout, weight_layout, groups)
+
+
+def layouts(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Options) -> tuple[str, str, str]:
+    """The input's layout, the weights' layout, and the letters of the spatial axes."""
+    if not 1 <= len(w_shape) <= 5:
+        raise InputError(
+            f"The weights ({shape_text(w_shape)}) must have 1 to 3 spatial axes, after their filter and "
+            "channel axes. Check that the input comes before the weights."
+        )
+    layout = None if options.layout is None else str(options.layout).strip().lower()
+    if options.weight_layout is not None:
+        weight_layout = str(options.weight_layout).strip().lower()
+    elif len(w_shape) <= 2 or (
+        layout and len(set(layout) & set(SPACE)) == len(w_shape) and "c" not in layout
+    ):
+        weight_layout = SPACE[-len(w_shape) :]
+    else:
+        weight_layout = "oi" + SPACE[2 - len(w_shape) :]
+    space = SPACE[-max(1, len(set(weight_layout) & set(SPACE))) :]
+    check_layout("--weight-layout", weight_layout, "oi", space, "weights", w_shape)
+
+    if layout is None:
+        usual = [space] if weight_layout == space else [f"nc{space}", f"c{space}"]
+        layout = next((each for each in usual if len(each) == len(x_shape)), None)
+        if layout is None:
+            raise InputError(
+                f"Read as {weight_layout}, the weights ({shape_text(w_shape)}) need an input of "
+                f"{one_of(str(len(each)) for each in usual)} axes, but the input ({shape_text(x_shape)}) has "
+                f"{len(x_shape)}. Name its axes with --layout, or theirs with --weight-layout."
+            )
+    check_layout("--layout", layout, "nc", space, "input", x_shape)
+    return layout, weight_layout, space
+
+
+def check_layout(
+    flag: str, layout: str, optional: str, space: str, role: str, shape: tuple[int, ...]
+) -> None:
+    if len(set(layout)) != len(layout) or not set(space) <= set(layout) <= set(space + optional):
+        needed = ", ".join(f"{letter} for {AXIS_NAMES[letter]}" for letter in space)
+        raise InputError(
+            f"{flag} {layout!r} is not a layout for a {len(space)}-D convolution. Use each letter once: "
+            f"{needed}, and {' and '.join(optional)} where there are such axes, as in {optional}{space}."
+        )
+    if len(layout) != len(shape):
+        raise InputError(
+            f"{flag} {layout} names {len(layout)} axes, but there are {len(shape)} in the {role} "
+            f"({shape_text(shape)}). Give one letter for each."
+        )
+
+
+def fitting_flags(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Options) -> Iterator[str]:
+    """The flags, of those not given, with which the shapes would fit; the likeliest first."""
+    space = SPACE[-max(1, min(3, len(w_shape) - 2 if len(w_shape) > 2 else len(w_shape))) :]
+    last = [f"n{space}c", f"{space}c"]
+    guesses: list[dict[str, Any]] = [
+        *({"layout": layout} for layout in ([f"n{space}"] if len(w_shape) <= 2 else [*last, space])),
+        {"weight_layout": f"{space}io"},
+        *({"layout": layout, "weight_layout": f"{space}io"} for layout in last),
+        {"weight_layout": f"o{space}i"},
+        *({"layout": layout, "weight_layout": f"o{space}i"} for layout in last),
+        {"layout": f"c{space}n"},
+        {"layout": f"c{space}n", "weight_layout": f"i{space}o"},
+        {"weight_layout": f"i{space}o"},
+    ]
+    with suppress(InputError):
+        layout, weight_layout, _ = layouts(x_shape, w_shape, options)
+        channels = dict(zip(layout, x_shape, strict=True)).get("c", 1)
+        expected = dict(zip(weight_layout, w_shape, strict=True)).get("i", 1)
+        if channels == expected * whole_number("--groups", options.groups, 1, LARGEST_PAD):
+            return  # the fault lies elsewhere, and another reading would fit only by chance
+        guesses.append({"groups": channels // max(1, expected)})
+    for guess in guesses:
+        if all(getattr(options, name) == getattr(Options, name) for name in guess):
+            with suppress(InputError):
+                match_shapes(x_shape, w_shape, replace(options, **guess))
+                yield " ".join(f"--{name.replace('_', '-')} {value}" for name, value in guess.items())
+
+
+def whole_number(flag: str, given: Any, least: int, most: int) -> int:
+    try:
+        number = operator.index(given)
+    except TypeError:
+        raise InputError(f"{flag} takes whole numbers, not {given!r}.") from None
+    if not least <= number <= most:
+        raise InputError(f"{flag} takes numbers from {least} to {most}, not {number}.")
+    return number
+
+
+def listed(given: Any) -> list[Any]:
+    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+
+
+def per_axis(flag: str, given: Any, space: str) -> list[Any]:
+    """One value stands for every axis."""
+    values = listed(given)
+    if len(values) not in (1, len(space)):
+        raise InputError(
+            f"{flag} has {len(values)} values, but the convolution is {len(space)}-D. "
+            "Give one value, or one for each spatial axis."
+        )
+    return values * (len(space) // len(values))
+
+
+def pad(axes: list[Axis], padding: Padding, space: str) -> tuple[Axis, ...]:
+    if isinstance(padding, str):
+        if choice("--pad", padding, ("same", "valid")) == "valid":
+            return tuple(axes)
+        totals = [max(0, (a.size - 1) // a.stride * a.stride + a.span - a.size) for a in axes]
+        padding = [(total // 2, total - total // 2) for total in totals]
+    padded = []
+    for axis, given in zip(axes, per_axis("--pad", padding, space), strict=True):
+        sides = [whole_number("--pad", side, 0, LARGEST_PAD) for side in listed(given)]
+        if len(sides) not in (1, 2):
+            raise InputError(f"--pad takes a number or a pair (before, after) for each axis, not {given!r}.")
+        padded.append(replace(axis, before=sides[0], after=sides[-1]))
+    return tuple(padded)

@@ -1,0 +1,77 @@
+"""Write a file so that it appears whole or not at all."""
+
+import fcntl
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from clconv.errors import Error, InputError, size_text
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a place where a finished file could not be put."""
+    real = Path(os.path.realpath(path))
+    try:
+        if not real.parent.is_dir():
+            raise InputError(f"The folder {real.parent} does not exist. Create it, or write elsewhere.")
+        if os.path.lexists(real) and not real.is_file():
+            raise InputError(f"{path} is not a regular file. Name a file to write.")
+        for place in (real.parent, real):
+            if place.exists() and not os.access(place, os.W_OK):
+                raise InputError(f"{place} is read-only. Change its permissions, or write elsewhere.")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Write elsewhere.") from error
+
+
+def check_room(path: Path, nbytes: int) -> None:
+    free = shutil.disk_usage(path.resolve().parent).free
+    if nbytes > free:
+        raise Error(
+            f"Writing {path} takes {size_text(nbytes)}, but its disk has {size_text(free)} free. "
+            "Free some space, or write elsewhere."
+        )
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other clconv commands from replacing this file.
+
+    The lock is on its folder: the file may not exist yet, and renaming swaps it for another.
+    """
+    with opened(path.resolve().parent) as folder:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a draft to write, which then takes the place of `path`, or of the file that it links to."""
+    real = path.resolve()
+    draft = real.with_name(f".clconv-{uuid.uuid4().hex}.tmp")
+    try:
+        yield draft
+        with opened(draft) as file:
+            os.fsync(file)
+        if real.exists():
+            shutil.copymode(real, draft)
+        draft.replace(real)
+    except (OSError, RuntimeError) as error:  # h5py raises both for a full disk
+        code = getattr(error, "errno", None) or getattr(error.__context__, "errno", None)
+        cause = os.strerror(code) if code else str(error).splitlines()[0]
+        raise Error(f"{path} could not be written: {cause}. Nothing was changed; check the disk.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+    with suppress(OSError), opened(real.parent) as folder:  # not every file system can sync a folder
+        os.fsync(folder)

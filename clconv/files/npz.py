@@ -1,0 +1,47 @@
+"""NumPy's .npz files: zip archives of npy files."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from clconv.errors import InputError
+from clconv.files import npy
+from clconv.files.tensor import Tensor
+
+TITLE = "npz"
+SUFFIXES: tuple[str, ...] = (".npz",)
+COMPRESSION = {zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bzip2", zipfile.ZIP_LZMA: "lzma"}
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def tensors(path: Path) -> list[Tensor]:
+    found = []
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        for member in members:
+            # macOS adds a hidden twin of each file that it zips.
+            if member.filename.endswith(".npy") and not member.filename.startswith("__MACOSX/"):
+                compression = COMPRESSION.get(member.compress_type)
+                place = Tensor(path, member.filename.removesuffix(".npy"), compression=compression)
+                with archive.open(member) as file:
+                    found.append(npy.read_header(file, member.file_size, place))
+    if members and not found:
+        raise InputError(
+            f"{path} is a zip archive with no npy files in it. If it is a PyTorch or Keras checkpoint, "
+            "export the weights as safetensors or HDF5."
+        )
+    return found
+
+
+def find(path: Path, name: str) -> Tensor | None:
+    return next((tensor for tensor in tensors(path) if name in (tensor.name, f"{tensor.name}.npy")), None)
+
+
+def read(tensor: Tensor) -> NDArray[Any]:
+    with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
+        return npy.read_array(file)

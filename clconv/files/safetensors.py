@@ -1,0 +1,72 @@
+"""safetensors files: the length of a JSON header in 8 bytes, the header, then little-endian data."""
+
+import json
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clconv.files.tensor import Tensor, require_length
+
+TITLE = "safetensors"
+SUFFIXES: tuple[str, ...] = (".safetensors",)
+LONGEST_HEADER = 100_000_000  # the format's own limit
+# NumPy has no bfloat16: it is read as the upper half of a float32.
+TYPES = {"BOOL": "?", "BF16": "<u2", "C64": "<c8"} | {
+    f"{kind}{bits}": f"<{kind.lower()}{bits // 8}"
+    for kind in "UIF"
+    for bits in (8, 16, 32, 64)
+    if (kind, bits) != ("F", 8)
+}
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return head[8:9] == b"{" and int.from_bytes(head[:8], "little") <= LONGEST_HEADER
+
+
+def read_header(path: Path) -> tuple[dict[str, Any], int]:
+    """The entries by name, and where the data starts."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        require_length(path, length, path.stat().st_size - 8)
+        entries = json.loads(file.read(length))
+    entries.pop("__metadata__", None)
+    return entries, 8 + length
+
+
+def tensors(path: Path) -> list[Tensor]:
+    entries, start = read_header(path)
+    described = max((entry["data_offsets"][1] for entry in entries.values()), default=0)
+    require_length(path, described, path.stat().st_size - start)
+    return [describe(path, name, entry) for name, entry in entries.items()]
+
+
+def describe(path: Path, name: str, entry: dict[str, Any]) -> Tensor:
+    kind, shape, (begin, end) = entry["dtype"], tuple(entry["shape"]), entry["data_offsets"]
+    if not all(type(number) is int and number >= 0 for number in (*shape, begin, end)):
+        raise ValueError(f"the shape or offsets of {name} are not whole numbers")
+    if kind not in TYPES:
+        fault = f"is of type {kind}, which clconv does not read. Export it as float32."
+        return Tensor(path, name, shape, stored_as=str(kind), fault=fault)
+    dtype = np.dtype(TYPES[kind])
+    if end - begin != prod(shape) * dtype.itemsize:
+        raise ValueError(f"the shape and offsets of {name} disagree")
+    if kind == "BF16":
+        return Tensor(path, name, shape, np.dtype(np.float32), stored_as="bfloat16")
+    return Tensor(path, name, shape, dtype)
+
+
+def find(path: Path, name: str) -> Tensor | None:
+    return next((tensor for tensor in tensors(path) if tensor.name == name), None)
+
+
+def read(tensor: Tensor) -> NDArray[Any]:
+    entries, start = read_header(tensor.path)
+    entry = entries[str(tensor.name)]
+    offset = start + entry["data_offsets"][0]
+    values = np.fromfile(tensor.path, TYPES[entry["dtype"]], prod(tensor.shape), offset=offset)
+    if entry["dtype"] == "BF16":
+        values = (values.astype(np.uint32) << 16).view(np.float32)
+    return values.reshape(tensor.shape)

@@ -1,0 +1,64 @@
+"""A tensor in a file, as its header describes it."""
+
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clconv.errors import InputError, size_text
+
+
+UNKNOWN = np.dtype("V0")
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """`dtype` is what reading gives; `stored_as` names the type in the file where that differs."""
+
+    path: Path
+    name: str | None
+    shape: tuple[int, ...] = ()
+    dtype: np.dtype[Any] = UNKNOWN
+    stored_as: str | None = None
+    chunks: tuple[int, ...] | None = None
+    compression: str | None = None
+    is_alias: bool = False  # a second name of another tensor in the file
+    fault: str | None = None  # why it cannot be read; it follows the tensor's label in a sentence
+
+    @property
+    def label(self) -> str:
+        return str(self.path) if self.name is None else f"{self.path}::{self.name}"
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+
+class Format(Protocol):
+    """A module that reads one kind of file."""
+
+    TITLE: str
+    SUFFIXES: tuple[str, ...]
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        """Whether a file that starts with `head` is of this kind."""
+
+    def tensors(self, path: Path) -> list[Tensor]:
+        """Every tensor in the file, without reading the data."""
+
+    def find(self, path: Path, name: str) -> Tensor | None:
+        """The tensor of this name, if there is one."""
+
+    def read(self, tensor: Tensor) -> NDArray[Any]:
+        """The values, in any byte order and memory order."""
+
+
+def require_length(label: object, described: int, present: int) -> None:
+    if present < described:
+        raise InputError(
+            f"{label} is cut short: its header describes {size_text(described)} of data, but only "
+            f"{size_text(max(0, present))} follow. Copy or export it again."
+        )

@@ -1,0 +1,110 @@
+"""Judge a result against the plain sum in float64, for `--check`."""
+
+from dataclasses import dataclass
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clconv.problem import Conv
+
+Array = NDArray[Any]
+
+# About a second of work. A larger job is checked on a spread of its positions, with all their filters.
+MOST_VALUES = 2**24
+MOST_PRODUCTS = 2**31
+LEAST_POSITIONS = 32
+VALUES_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Check:
+    """`error` is relative to the reference. `fault` says why the result is wrong, if it is."""
+
+    error: float
+    outputs: int
+    fault: str | None
+
+
+def check(problem: Conv, algo: str, x: Array, w: Array, bias: Array | None, result: Array) -> Check:
+    """Real data cancels, so the difference is held against the sum of the terms' magnitudes."""
+    positions = spread(problem)
+    if not len(positions):
+        return Check(0.0, 0, None)
+    image, *place = np.unravel_index(positions, (problem.batch, *(a.outputs for a in problem.volume)))
+    got = arranged(result, problem.output_layout, "ndhwc")[(image, *place)].astype(np.float64)
+    with np.errstate(all="ignore"):
+        expected, magnitude = plain_sums(problem, x, w, bias, np.stack([image, *place], axis=1))
+        compared = np.isfinite(got) & np.isfinite(magnitude)
+        difference, size = norm((got - expected)[compared]), norm(expected[compared])
+    error = difference / size if size else inf if difference else 0.0
+    allowed = problem.error_bound(algo) * norm(magnitude[compared])
+    fault = None
+    if strays := np.count_nonzero(np.isfinite(got) != np.isfinite(expected)):
+        fault = f"{strays} outputs are NaN or Inf in only one of the result and the float64 reference"
+    elif difference > allowed:
+        fault = (
+            f"the result differs from the float64 reference by {difference:.3g}, and {allowed:.3g} is allowed"
+        )
+    return Check(error, got.size, fault)
+
+
+def spread(problem: Conv) -> Array:
+    """The output positions to check: all, or one from each of many equal stretches, and both ends."""
+    total = problem.batch * problem.plane
+    values = problem.terms * problem.groups + problem.filters
+    count = max(
+        LEAST_POSITIONS, min(MOST_VALUES // values, MOST_PRODUCTS // (problem.terms * problem.filters))
+    )
+    if total <= count:
+        return np.arange(total)
+    edges = np.linspace(0, total, count + 1).astype(np.int64)
+    chosen = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+    chosen[[0, -1]] = 0, total - 1
+    return chosen
+
+
+def plain_sums(
+    problem: Conv, x: Array, w: Array, bias: Array | None, positions: Array
+) -> tuple[Array, Array]:
+    """The outputs at rows of (image, d, h, w), and the same sums over magnitudes: [position, filter]."""
+    x = arranged(x, problem.layout, "ndhwc")
+    w = arranged(w, problem.weight_layout, "odhwi").astype(np.float64)
+    w = w.reshape(problem.groups, problem.group_filters, -1).transpose(0, 2, 1)
+    stride, dilation, before, size, taps = (
+        np.array([getattr(axis, name) for axis in problem.volume])
+        for name in ("stride", "dilation", "before", "size", "taps")
+    )
+    offsets = np.indices(tuple(taps)).reshape(3, -1).T * dilation - before
+
+    sums, magnitudes = [], []
+    at_once = max(1, VALUES_AT_ONCE // (problem.terms * problem.groups))
+    for start in range(0, len(positions), at_once):
+        some = positions[start : start + at_once]
+        where = some[:, None, 1:] * stride + offsets  # [position, tap, axis]
+        nearest = where.clip(0, size - 1)
+        windows = x[(some[:, :1], *np.moveaxis(nearest, 2, 0))].astype(np.float64)
+        windows[(where != nearest).any(axis=2)] = 0
+        windows = windows.reshape(len(some), prod(taps), problem.groups, -1).transpose(2, 0, 1, 3)
+        windows = windows.reshape(problem.groups, len(some), -1)
+        sums.append((windows @ w).transpose(1, 0, 2).reshape(len(some), -1))
+        magnitudes.append((abs(windows) @ abs(w)).transpose(1, 0, 2).reshape(len(some), -1))
+
+    shift = 0.0 if bias is None else bias.astype(np.float64).ravel()
+    expected = np.concatenate(sums) + shift
+    return np.maximum(expected, 0) if problem.relu else expected, np.concatenate(magnitudes) + abs(shift)
+
+
+def arranged(array: Array, layout: str, order: str) -> Array:
+    """A view with its axes in `order`, and extent 1 for those that the layout leaves out."""
+    missing = "".join(letter for letter in order if letter not in layout)
+    return array[(..., *[None] * len(missing))].transpose(
+        [(layout + missing).index(letter) for letter in order]
+    )
+
+
+def norm(values: Array) -> float:
+    """The L2 norm, scaled so that the squares neither overflow nor vanish."""
+    largest = float(abs(values).max(initial=0))
+    return largest * float(np.linalg.norm(values / largest)) if largest else 0.0

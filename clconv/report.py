@@ -1,0 +1,220 @@
+"""What users read: tables for a terminal, and JSON and CSV for programs."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+from clconv.errors import shape_text, size_text
+
+if TYPE_CHECKING:
+    from clconv.device import DeviceStatus
+    from clconv.files.tensor import Tensor
+    from clconv.job import Job
+    from clconv.reference import Check
+    from clconv.selector import Ranking
+    from clconv.timing import Timeline
+
+Record = dict[str, Any]
+
+FORMAT_VERSION = 1
+UNFOLDED_WIDTH = 10_000  # a pipe gets one line a row
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name can neither break a line nor steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def show(line: str) -> None:
+    print(printable(line))
+
+
+def show_json(record: Record) -> None:
+    print(json_text(record), end="")
+
+
+def json_text(record: Record) -> str:
+    return json.dumps({"format": FORMAT_VERSION, **record}, indent=2) + "\n"
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A heading that starts with `>` is of a column of figures. Cells are never read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        table.add_column(
+            heading.lstrip(">"), justify="right" if heading[0] == ">" else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else UNFOLDED_WIDTH).print(table)
+
+
+def figure(value: float | None) -> str:
+    """At least three significant digits, with no exponent."""
+    if value is None:
+        return ""
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
+
+
+def plan_record(job: Job) -> Record:
+    problem, chosen = job.problem, job.chosen
+    return {
+        "device": job.context.device.name,
+        "problem": problem.key,
+        "algo": chosen.solver.algo,
+        "solver": chosen.solver.name,
+        "config": str(chosen.config),
+        "input_shape": list(problem.input_shape),
+        "weight_shape": list(problem.weight_shape),
+        "shape": list(problem.output_shape),
+        "dtype": problem.dtype,
+        "flops": problem.flops,
+        "workspace_bytes": chosen.plan.workspace_bytes,
+    }
+
+
+def timing_record(timeline: Timeline) -> Record:
+    def rate(amount: int, ms: float) -> float | None:
+        return amount / ms / 1e6 if amount and ms else None
+
+    return {
+        "kernel_ms": timeline.kernel_ms,
+        "total_ms": timeline.elapsed_ms,
+        "stages": [
+            {"name": s.name, "ms": s.ms, "gflop_per_s": rate(s.flops, s.ms), "gb_per_s": rate(s.nbytes, s.ms)}
+            for s in timeline.stages
+        ],
+    }
+
+
+def check_record(check: Check) -> Record:
+    return {
+        "error": check.error if isfinite(check.error) else None,
+        "checked_outputs": check.outputs,
+        "check_passed": check.fault is None,
+    }
+
+
+def ranking_record(ranking: Ranking) -> Record:
+    able = [
+        {
+            "solver": each.solver.name,
+            "config": str(each.config),
+            "estimate_ms": each.estimate_ms,
+            "workspace_bytes": each.plan.workspace_bytes,
+        }
+        for each in ranking.candidates
+    ]
+    return {"solvers": able + [{"solver": name, "declined": reason} for name, reason in ranking.refusals]}
+
+
+def show_run(record: Record) -> None:
+    shapes = [shape_text(record[key]) for key in ("input_shape", "weight_shape", "shape")]
+    show(
+        f"{record['device']}, {record['solver']}: ({shapes[0]}) * ({shapes[1]}) -> ({shapes[2]}) {record['dtype']}"
+    )
+    if "solvers" in record:
+        show_ranking(record)
+    workspace = f"Workspace {size_text(record['workspace_bytes'])}."
+    if not record["stages"]:
+        show(f"{workspace} Nothing was run.")
+        return
+    rows = [[s["name"], *map(figure, (s["ms"], s["gflop_per_s"], s["gb_per_s"]))] for s in record["stages"]]
+    show_table(["stage", ">ms", ">GFLOP/s", ">GB/s"], [*rows, ["total", figure(record["total_ms"]), "", ""]])
+    if ms := record["kernel_ms"]:
+        show(f"Kernels {figure(ms)} ms: {figure(record['flops'] / ms / 1e6)} useful GFLOP/s. {workspace}")
+    if "error" in record:
+        error = "without bound" if record["error"] is None else f"{record['error']:.2g}"
+        verdict = "passed" if record["check_passed"] else "FAILED"
+        show(f"Check {verdict}: error {error} against float64, over {record['checked_outputs']:,} outputs.")
+
+
+def show_ranking(record: Record) -> None:
+    show(f"Problem {record['problem']}")
+    rows = [
+        [each["solver"], "", "", f"declines: {each['declined']}"]
+        if "declined" in each
+        else [
+            each["solver"] + " (chosen)" * (each["solver"] == record["solver"]),
+            figure(each["estimate_ms"]),
+            size_text(each["workspace_bytes"]),
+            each["config"],
+        ]
+        for each in record["solvers"]
+    ]
+    show_table(["solver", ">estimate, ms", ">workspace", "plan"], rows)
+    show("")
+
+
+def csv_text(record: Record) -> str:
+    """A row a stage. No cell holds a user's text."""
+    text = io.StringIO()
+    shared = {"format": FORMAT_VERSION} | {key: record[key] for key in ("device", "problem", "solver")}
+    writer = csv.DictWriter(text, [*shared, "name", "ms", "gflop_per_s", "gb_per_s"], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(
+        shared | stage for stage in [*record["stages"], {"name": "total", "ms": record["total_ms"]}]
+    )
+    return text.getvalue()
+
+
+def show_devices(devices: Sequence[DeviceStatus]) -> None:
+    rows = [
+        [
+            str(each.index),
+            each.name,
+            each.type,
+            f"{each.platform} {each.driver}",
+            str(each.compute_units),
+            size_text(each.memory_bytes),
+            " ".join(each.features),
+            "works, default" if each.default else "works" if each.usable else f"fails: {each.error}",
+        ]
+        for each in devices
+    ]
+    show_table([">#", "device", "type", "driver", ">units", ">memory", "features", "test kernel"], rows)
+
+
+def tensor_record(tensor: Tensor) -> Record:
+    return {
+        "name": tensor.name,
+        "shape": list(tensor.shape),
+        "dtype": tensor.stored_as
+        or (tensor.dtype.name if tensor.dtype.kind in "biufc" else str(tensor.dtype)),
+        "big_endian": tensor.dtype.str.startswith(">"),
+        "chunks": tensor.chunks and list(tensor.chunks),
+        "compression": tensor.compression,
+        "unreadable": tensor.fault,
+    }
+
+
+def show_tensors(records: Sequence[Record]) -> None:
+    headings = ["name", "shape", "type", "chunks", "compression"]
+    headings += ["note"] * any(each["unreadable"] for each in records)
+    rows = [
+        [
+            each["name"] or "-",
+            shape_text(each["shape"]) if each["shape"] or not each["unreadable"] else "-",
+            each["dtype"] + ", big-endian" * each["big_endian"],
+            shape_text(each["chunks"]) if each["chunks"] else "-",
+            each["compression"] or "-",
+            each["unreadable"] or "",
+        ][: len(headings)]
+        for each in records
+    ]
+    show_table(headings, rows)

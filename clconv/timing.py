@@ -1,0 +1,38 @@
+"""The stages of a job, with how long each took."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from time import perf_counter
+
+
+@dataclass
+class Stage:
+    """`nbytes` and `flops`, where not zero, are the work from which the stage's rates follow."""
+
+    name: str
+    ms: float = 0.0
+    nbytes: int = 0
+    flops: int = 0
+    is_kernel: bool = False
+
+
+@dataclass
+class Timeline:
+    stages: list[Stage] = field(default_factory=list)
+    started: float = field(default_factory=perf_counter)
+
+    @contextmanager
+    def stage(self, name: str, nbytes: int = 0) -> Iterator[Stage]:
+        stage, start = Stage(name, nbytes=nbytes), perf_counter()
+        yield stage
+        stage.ms += (perf_counter() - start) * 1e3
+        self.stages.append(stage)
+
+    @property
+    def kernel_ms(self) -> float:
+        return sum(stage.ms for stage in self.stages if stage.is_kernel)
+
+    @property
+    def elapsed_ms(self) -> float:
+        return (perf_counter() - self.started) * 1e3
