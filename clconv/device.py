@@ -26,7 +26,8 @@ class Device:
         """Load a recorded device: one entry of `clconv devices --json`."""
         record = json.loads(text)
         facts = {name: record[name] for name in cls.__dataclass_fields__}
-        return cls(**facts | {"features": tuple(record["features"])})
+        facts["features"] = tuple(facts["features"])
+        return cls(**facts)
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class Job:
     def execute(
         self,
         operands: Mapping[str, Array],
-        resident: Mapping[str, cl.MemoryObjectHolder],
+        resident: Mapping[str, cl.Buffer],
         timeline: Timeline,
         repeat: int = 1,
     ) -> Executor:

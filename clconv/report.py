@@ -124,10 +124,8 @@ def ranking_record(ranking: Ranking) -> Record:
 
 
 def show_run(record: Record) -> None:
-    shapes = [shape_text(record[key]) for key in ("input_shape", "weight_shape", "shape")]
-    show(
-        f"{record['device']}, {record['solver']}: ({shapes[0]}) * ({shapes[1]}) -> ({shapes[2]}) {record['dtype']}"
-    )
+    x, w, y = (shape_text(record[key]) for key in ("input_shape", "weight_shape", "shape"))
+    show(f"{record['device']}, {record['solver']}: ({x}) * ({w}) -> ({y}) {record['dtype']}")
     if "solvers" in record:
         show_ranking(record)
     workspace = f"Workspace {size_text(record['workspace_bytes'])}."

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from clconv.errors import InputError, size_text
 
-
 UNKNOWN = np.dtype("V0")
 
 

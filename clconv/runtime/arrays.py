@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import cast
 
 from pyopencl.array import Array as DeviceArray
 
@@ -33,7 +34,7 @@ def empty_beside(array: DeviceArray, shape: tuple[int, ...], dtype: str) -> Devi
         return DeviceArray(array.queue, shape, dtype, allocator=array.allocator)
 
 
-def buffers_of(arrays: Mapping[str, DeviceArray], dtype: str) -> dict[str, cl.MemoryObjectHolder]:
+def buffers_of(arrays: Mapping[str, DeviceArray], dtype: str) -> dict[str, cl.Buffer]:
     """The arrays' memory, once the caller's work on them has ended: our kernels run on another queue."""
     buffers = {}
     for name, array in arrays.items():
@@ -49,5 +50,5 @@ def buffers_of(arrays: Mapping[str, DeviceArray], dtype: str) -> dict[str, cl.Me
             array.finish()
             if array.queue is not None:
                 array.queue.finish()
-        buffers[name] = array.base_data
+        buffers[name] = cast("cl.Buffer", array.base_data)  # or one from a pool, which serves alike
     return buffers

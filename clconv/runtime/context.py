@@ -53,14 +53,16 @@ class Context:
         with BUILDING, warnings.catch_warnings(), driver_errors("building a kernel"):
             # Some drivers write a log even when all is well.
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            if has_src_build_cache(self.handle):
-                return cl.Program(self.context, text).build(OPTIONS, [self.handle])
-
             device = self.device
-            key = "\n".join([device.platform, device.name, device.driver, text])
-            if binary := binaries.load(key):
+            key = "\n".join([device.platform, device.name, device.driver, OPTIONS, text])
+            driver_keeps_it = has_src_build_cache(self.handle)
+            if not driver_keeps_it and (binary := binaries.load(key)):
                 with suppress(cl.Error):
-                    return cl.Program(self.context, [self.handle], [binary]).build()
-            program = cl.Program(self.context, text).build(OPTIONS, [self.handle])
-            binaries.store(key, program.binaries[program.devices.index(self.handle)])
+                    program = cl.Program(self.context, [self.handle], [binary])
+                    program.build(OPTIONS, [self.handle])
+                    return program
+            program = cl.Program(self.context, text)
+            program.build(OPTIONS, [self.handle])
+            if not driver_keeps_it:
+                binaries.store(key, program.binaries[program.devices.index(self.handle)])
             return program

@@ -20,9 +20,7 @@ class Executor:
     freed with this object.
     """
 
-    def __init__(
-        self, context: Context, plan: Plan, given: Mapping[str, cl.MemoryObjectHolder] | None = None
-    ) -> None:
+    def __init__(self, context: Context, plan: Plan, given: Mapping[str, cl.Buffer] | None = None) -> None:
         self.plan = plan
         self.context = context
         self.queue = context.queue

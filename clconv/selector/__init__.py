@@ -93,7 +93,7 @@ def check_fit(problem: Conv, device: Device) -> None:
     if largest > device.max_buffer_bytes:
         raise InputError(
             f"The {name} would take {size_text(largest)}, but {device.name} allows "
-            f"{size_text(device.max_buffer_bytes)} in one buffer. Split the batch, or choose another --device."
+            f"{size_text(device.max_buffer_bytes)} in one buffer. Split the batch, or use another --device."
         )
     if problem.least_bytes > device.memory_bytes:
         raise InputError(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from clconv.device import Device
 from clconv.ops import gemm
-from clconv.ops.convgemm.matrices import matrix_extents
+from clconv.ops.convgemm.matrices import matrix_extents, output_cost, weight_cost
 from clconv.ops.limits import plain_group_size, plan_within, slab_width
 from clconv.ops.tensors import ceil_div, tensors_of
 from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
@@ -59,8 +59,7 @@ class ExplicitConvgemm:
             extents=extents,
             arguments=(),
             traffic_bytes=slab.nbytes + tensors.weights.nbytes + tensors.output.nbytes // len(starts),
-            load_cost=2,
-            store_cost=2 if extents["QUADS_ADJOIN"] else 12,
+            costs=(weight_cost(extents), 1, output_cost(extents)),
         )
         launches = []
         for first in starts:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from clconv.device import Device
 from clconv.ops import gemm
-from clconv.ops.convgemm.matrices import matrix_extents, quads_adjoin
+from clconv.ops.convgemm.matrices import matrix_extents, output_cost, quads_adjoin, weight_cost
 from clconv.ops.limits import plain_group_size, plan_within
 from clconv.ops.tensors import ceil_div, round_up, tensors_of
 from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
@@ -61,8 +61,11 @@ class ImplicitConvgemm:
             extents=extents,
             arguments=(tensors.weights, tensors.input, tensors.bias, result, 0),
             traffic_bytes=tensors.input.nbytes + tensors.weights.nbytes + result.nbytes,
-            load_cost=2 if vector else 4 if pointwise else 12,
-            store_cost=2 if split or extents["QUADS_ADJOIN"] else 12,
+            costs=(
+                weight_cost(extents),
+                1 if vector else 6 if pointwise else 18,
+                1 if split else output_cost(extents),
+            ),
         )
         if not split:
             return plan_within(problem, device, [multiply])

@@ -33,3 +33,13 @@ def matrix_extents(problem: Conv) -> dict[str, int]:
         "TERMS_ADJOIN": int(adjoining(term_axes) == problem.terms),
         "QUADS_ADJOIN": int(quads_adjoin(problem, tensors.out_pitch)),
     }
+
+
+def weight_cost(extents: dict[str, int]) -> int:
+    """The instructions that weights.cl takes for one value, roughly."""
+    return 16 if not extents["TERMS_ADJOIN"] else 8 if extents["TERMS"] % 4 else 3
+
+
+def output_cost(extents: dict[str, int]) -> int:
+    """The instructions that output.cl takes for one value, roughly."""
+    return 2 if extents["QUADS_ADJOIN"] else 12

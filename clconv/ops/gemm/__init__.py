@@ -73,18 +73,19 @@ def multiply(
     extents: Mapping[str, int],
     arguments: tuple[Buffer | int | None, ...],
     traffic_bytes: int,
-    load_cost: float = 1.0,
-    store_cost: float = 1.0,
+    costs: tuple[float, float, float] = (1, 1, 1),
 ) -> Launch:
     """Launch the core with the operands that `file` gives it.
 
-    The costs are the instructions that those operands take to move one value.
+    `costs` are the instructions that it takes to move one value of a, of b and of c.
     """
     steps = ceil_div(product.terms, tiling.step * product.parts)
     part_terms = steps * tiling.step
     chains = ceil_div(part_terms, product.chain_terms or part_terms)
     block = tiling.item_rows * tiling.item_cols
     loads_per_step = (tiling.rows + tiling.cols) * tiling.step / tiling.lanes
+    a_cost, b_cost, c_cost = costs
+    loading = (tiling.rows * a_cost + tiling.cols * b_cost) * tiling.step / tiling.lanes
     local_reads_per_step = (tiling.item_rows + tiling.item_cols) // 4 * tiling.step
     values_alive = block * min(chains, 2) + 2 * (tiling.item_rows + tiling.item_cols) + int(loads_per_step)
     tiles = ceil_div(product.rows, tiling.rows) * ceil_div(product.cols, tiling.cols)
@@ -108,8 +109,7 @@ def multiply(
         local_bytes=2 * tiling.step * (tiling.rows + 4 + tiling.cols) * product.item_bytes,
         work=Work(
             multiplies=block * part_terms,
-            overhead=steps * (3 * local_reads_per_step + load_cost * loads_per_step)
-            + block * (2 * chains + store_cost),
+            overhead=steps * (3 * local_reads_per_step + loading) + block * (2 * chains + c_cost),
             waits=steps + 1,
             registers=values_alive * product.item_bytes // 4 + 32,
             traffic_bytes=traffic_bytes,

@@ -86,7 +86,6 @@ class StagedWinograd:
             extents={},
             arguments=(weights, inputs, None, products, 0),
             traffic_bytes=weights.nbytes + inputs.nbytes + products.nbytes,
-            store_cost=2,
         )
         starts = range(0, count, cols)
         before = transform_input(

@@ -1,0 +1,71 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from clconv import cli
+from clconv.runtime.discovery import open_device
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["CLCONV_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def context():
+    """The device under test. Where there is none, this fails."""
+    return open_device()
+
+
+@pytest.fixture
+def shared_files():
+    folder = Path(__file__).parents[2] / "shared" / "files"
+    if not folder.is_dir():
+        pytest.skip("the files that other programs wrote are kept outside the project")
+    return folder
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    def assert_refused(self, *phrases, code=2):
+        assert (self.code, self.err.count("\n")) == (code, 1), self.err
+        for phrase in phrases:
+            assert phrase in self.err
+
+
+@pytest.fixture
+def clconv(capsys, tmp_path, monkeypatch):
+    """Run a command line in a folder that holds x.npy and w.npy. `more` are arguments with spaces."""
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", np.arange(35, dtype="f4").reshape(1, 1, 5, 7))
+    np.save("w.npy", np.arange(1, 10, dtype="f4").reshape(1, 1, 3, 3))
+
+    def run(line, *more):
+        code = cli.invoke([*line.split(), *map(str, more)])
+        return Outcome(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def no_device_work(monkeypatch):
+    monkeypatch.setattr("clconv.runtime.discovery.open_device", lambda *_: pytest.fail("a device was opened"))

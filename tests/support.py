@@ -1,0 +1,119 @@
+"""What several test files share: a reference that owes nothing to the product, and a guarded runner."""
+
+from pathlib import Path
+
+import numpy as np
+
+from clconv.device import Device
+from clconv.plan import Unsupported
+from clconv.problem import Axis, Conv
+from clconv.runtime.executor import Executor
+from clconv.runtime.opencl import cl
+
+ROOT = Path(__file__).parents[1]
+RECORDED = sorted(path.stem for path in (ROOT / "tests" / "devices").glob("*.json"))
+GUARD_BYTES = 4096  # a multiple of any device's alignment for sub-buffers
+
+
+def recorded_device(name):
+    return Device.from_json((ROOT / "tests" / "devices" / f"{name}.json").read_text())
+
+
+def layer(batch, channels, filters, size, taps, stride=1, dilation=1, pad=0, **options):
+    """A problem. `size` is a tuple, the rest are tuples or one number, and a pad may be a pair."""
+
+    def each(value):
+        return value if isinstance(value, tuple) else (value,) * len(size)
+
+    pads = [p if isinstance(p, tuple) else (p, p) for p in each(pad)]
+    columns = zip(size, each(taps), each(stride), each(dilation), pads, strict=True)
+    space = "dhw"[-len(size) :]
+    layouts = {"layout": f"nc{space}", "weight_layout": f"oi{space}"}
+    return Conv(batch, channels, filters, tuple(Axis(*c[:4], *c[4]) for c in columns), **layouts | options)
+
+
+def operands(problem, integers=False, seed=0):
+    random = np.random.default_rng(seed)
+    shapes = {"input": problem.input_shape, "weights": problem.weight_shape}
+    shapes |= {"bias": (problem.filters,)} if problem.bias else {}
+    return {
+        name: (random.integers(-4, 5, shape) if integers else random.standard_normal(shape)).astype(
+            problem.dtype
+        )
+        for name, shape in shapes.items()
+    }
+
+
+def reorder(array, source, target):
+    for letter in target:
+        if letter not in source:
+            array, source = array[..., None], source + letter
+    return np.einsum(f"{source}->{target}", array)
+
+
+def expected(problem, arrays):
+    """The convolution in float64: pad, then add one shifted copy of the input for each tap."""
+    space, groups = problem.space, problem.groups
+    x = reorder(arrays["input"].astype("f8"), problem.layout, f"nc{space}")
+    w = reorder(arrays["weights"].astype("f8"), problem.weight_layout, f"oi{space}")
+    x = np.pad(x, [(0, 0), (0, 0), *((a.before, a.after) for a in problem.axes)])
+    total = 0
+    with np.errstate(invalid="ignore"):
+        for tap in np.ndindex(w.shape[2:]):
+            cuts = [
+                slice(t * a.dilation, size - (a.taps - 1 - t) * a.dilation, a.stride)
+                for t, a, size in zip(tap, problem.axes, x.shape[2:], strict=True)
+            ]
+            shifted = x[(..., *cuts)]
+            product = w[(..., *tap)].reshape(groups, -1, w.shape[1]) @ shifted.reshape(
+                len(x), groups, w.shape[1], -1
+            )
+            total = total + product.reshape(len(x), len(w), *shifted.shape[2:])
+    if problem.bias:
+        total = total + arrays["bias"].reshape(-1, *[1] * len(space))
+    return reorder(np.maximum(total, 0) if problem.relu else total, f"nc{space}", problem.output_layout)
+
+
+def error(result, truth):
+    return np.linalg.norm(result - truth) / max(np.linalg.norm(truth), 1e-300)
+
+
+def plans(solver, problem, device):
+    """The plan of each configuration that the solver offers and accepts."""
+    answers = {
+        str(config): solver.plan(problem, device, config) for config in solver.configs(problem, device)
+    }
+    return {config: plan for config, plan in answers.items() if not isinstance(plan, Unsupported)}
+
+
+def run_guarded(context, problem, plan, arrays):
+    """Run a plan in buffers that start as NaN and lie between NaNs, which must stay as they were."""
+    wholes, given = {}, {}
+    for buffer in plan.buffers:
+        poison = np.full(buffer.nbytes + 2 * GUARD_BYTES, 0xFF, np.uint8)
+        wholes[buffer] = cl.Buffer(context.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=poison)
+        given[buffer.name] = wholes[buffer].get_sub_region(GUARD_BYTES, buffer.nbytes)
+    executor = Executor(context, plan, given)
+    for name, array in arrays.items():
+        executor.upload(name, np.ascontiguousarray(array))
+    executor.run()
+    result = np.empty(problem.output_shape, problem.dtype)
+    executor.download("output", result)
+
+    for buffer, whole in wholes.items():
+        guard = np.empty(GUARD_BYTES, np.uint8)
+        for offset in (0, GUARD_BYTES + buffer.nbytes):
+            cl.enqueue_copy(context.queue, guard, whole, src_offset=offset)
+            assert (guard == 0xFF).all(), f"a kernel wrote outside the {buffer.name}"
+    return result
+
+
+def assert_right(context, solver, problem, plan, note=""):
+    """Small integers make the plain sums exact. Winograd is held to the error bound."""
+    exact = solver.algo != "winograd"
+    arrays = operands(problem, integers=exact)
+    result, truth = run_guarded(context, problem, plan, arrays), expected(problem, arrays)
+    if exact:
+        np.testing.assert_array_equal(result, truth, err_msg=f"{problem.key} {note}")
+    else:
+        assert error(result, truth) <= problem.error_bound("winograd"), f"{problem.key} {note}"

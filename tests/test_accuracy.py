@@ -1,0 +1,126 @@
+"""The accuracy table, on the longest sums and the most uneven data that it covers."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from support import error, expected, layer, operands, plans, recorded_device, run_guarded
+
+from clconv import selector
+from clconv.ops import SOLVERS
+from clconv.ops.winograd.matrices import PAIRED_POINTS, transforms
+
+by_solver = pytest.mark.parametrize("solver", SOLVERS, ids=lambda solver: solver.name)
+
+
+def one_channel_dominates(arrays):
+    arrays["input"][:, 0] *= 1e6
+
+
+def images_and_filters_differ(arrays):
+    arrays["input"][0] *= 1e6
+    arrays["weights"][::2] *= 1e-6
+
+
+def as_drawn(arrays):
+    pass
+
+
+def worst_channel_errors(context, problem, plan):
+    for skew in (as_drawn, one_channel_dominates, images_and_filters_differ):
+        arrays = operands(problem)
+        skew(arrays)
+        truth = expected(problem, arrays).reshape(problem.batch * problem.filters, -1)
+        difference = run_guarded(context, problem, plan, arrays).reshape(truth.shape) - truth
+        yield (np.linalg.norm(difference, axis=1) / np.linalg.norm(truth, axis=1)).max()
+
+
+def test_each_channel_of_a_5000_term_sum_is_within_the_float32_bound_with_every_solver(context):
+    problem = layer(2, 555, 32, (16, 16), 3, pad=1)
+    candidates = selector.rank(problem, context.device).candidates
+    assert len(candidates) >= 5
+    for candidate in candidates:
+        assert max(worst_channel_errors(context, problem, candidate.plan)) <= 3e-6, candidate.solver.name
+
+
+@pytest.mark.parametrize(
+    ("problem", "bound"),
+    [
+        (layer(2, 555, 32, (16, 16), 3, pad=1), 3e-6),
+        (layer(2, 24, 32, (28, 28), 3, pad=1), 3e-6),
+        (layer(2, 200, 32, (16, 16), 5, pad=2), 1e-5),
+        (layer(2, 185, 16, (6, 7, 8), 3, pad=1), 1e-5),
+        (layer(2, 555, 32, (256,), 9, pad=4), 1e-5),
+    ],
+    ids=lambda value: getattr(value, "key", ""),
+)
+def test_each_channel_is_within_the_bound_with_every_winograd_tile_on_offer(context, problem, bound):
+    solver = next(each for each in SOLVERS if each.name == "winograd-staged")
+    one_per_tile = {
+        config.split(" ")[0]: plan for config, plan in plans(solver, problem, context.device).items()
+    }
+    assert one_per_tile
+    for tile, plan in one_per_tile.items():
+        assert max(worst_channel_errors(context, problem, plan)) <= bound, tile
+
+
+@by_solver
+def test_float64_is_within_its_bound(context, solver):
+    problem = layer(1, 8 if solver.name == "direct-depthwise" else 555, 4, (9, 9), 3, dtype="float64")
+    arrays = operands(problem)
+    *_, plan = plans(solver, problem, context.device).values()
+    assert error(run_guarded(context, problem, plan, arrays), expected(problem, arrays)) <= 1e-13
+
+
+@by_solver
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
+def test_a_non_finite_input_reaches_only_the_windows_that_hold_it(context, solver, value):
+    problem = layer(2, 4, 6, (12, 13), 3, pad=1, groups=2, bias=True, relu=True)
+    arrays = operands(problem)
+    arrays["input"][1, 2, 5, 6] = value
+    *_, plan = plans(solver, problem, context.device).values()
+
+    result = run_guarded(context, problem, replace(plan, specialised=False), arrays)
+
+    np.testing.assert_allclose(result, expected(problem, arrays), atol=1e-4, equal_nan=True)
+
+
+def test_an_inf_just_past_a_kernel_that_is_summed_in_uneven_steps_is_not_read(context):
+    problem = layer(1, 1, 8, (40, 40), (23, 1))
+    arrays = operands(problem)
+    arrays["input"][0, 0, 23] = np.inf
+    plan = next(iter(plans(SOLVERS[0], problem, replace(recorded_device("h100"), local_bytes=4096)).values()))
+    assert 23 % plan.launches[0].defines["STEP_TAPS_H"]
+
+    assert np.isfinite(run_guarded(context, problem, plan, arrays)[:, :, 0]).all()
+
+
+@by_solver
+def test_values_that_overflow_only_inside_a_transform_give_finite_outputs(context, solver):
+    problem = layer(1, 1, 2, (8, 8), 3)
+    arrays = operands(problem)
+    arrays["input"] = np.sign(arrays["input"]) * np.float32(3e38)
+    arrays["weights"] *= 1e-3
+    *_, plan = plans(solver, problem, context.device).values()
+    result = run_guarded(context, problem, replace(plan, specialised=False), arrays)
+    assert error(result, expected(problem, arrays)) <= 3e-6
+
+
+def test_a_split_sum_gives_the_same_bits_every_time(context):
+    problem = layer(1, 400, 8, (4, 4), 3)
+    solver = next(each for each in SOLVERS if each.name == "convgemm-implicit")
+    *_, plan = plans(solver, problem, recorded_device("h100")).values()
+    assert len(plan.launches) == 2
+    assert len({run_guarded(context, problem, plan, operands(problem)).tobytes() for _ in range(3)}) == 1
+
+
+@pytest.mark.parametrize("points", PAIRED_POINTS)
+def test_the_winograd_matrices_are_exact_for_every_kernel_length(points):
+    for taps in range(1, points + 1):
+        made = transforms(points - taps + 1, taps)
+        b, g, a = (np.array(matrix, object) for matrix in (made.input, made.weights, made.output))
+        window = [Fraction(7**i % 31) for i in range(points)]
+        kernel = [Fraction(5**i % 17) for i in range(taps)]
+        plain = [sum(kernel[t] * window[i + t] for t in range(taps)) for i in range(points - taps + 1)]
+        assert list(a @ ((g @ kernel) * (b @ window))) == plain

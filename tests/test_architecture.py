@@ -1,0 +1,43 @@
+import ast
+import subprocess
+import sys
+
+from support import ROOT
+
+# A module may import only from its own entry and from those after it.
+LAYERS = [
+    "__main__", "cli", "commands", "report", "__init__", "api", "job", "selector", "files", "runtime",
+    "reference", "ops", "describe", "timing", "plan", "problem", "device", "errors",
+]  # fmt: skip
+
+
+def imports():
+    """Each pair of a part of the package and a dotted name that it imports."""
+    for path in (ROOT / "clconv").rglob("*.py"):
+        part = path.relative_to(ROOT / "clconv").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((part, (prefix + alias.name).split(".")) for alias in node.names)
+
+
+def test_imports_point_down_the_layers():
+    upward = [
+        (part, name)
+        for part, name in imports()
+        if name[0] == "clconv" and LAYERS.index(name[1]) < LAYERS.index(part)
+    ]
+    assert upward == []
+
+
+def test_only_the_runtime_imports_pyopencl():
+    assert {part for part, name in imports() if name[0] == "pyopencl"} == {"runtime"}
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, clconv.cli; clconv.cli.invoke(['run', '--help']); print(*sys.modules)"
+    words = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "--algo" in words
+    assert {"numpy", "pyopencl", "h5py"}.isdisjoint(words)

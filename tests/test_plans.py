@@ -1,0 +1,88 @@
+"""Plans and rankings for recorded devices. Nothing here needs hardware."""
+
+from dataclasses import replace
+
+import pytest
+from support import RECORDED, ROOT, layer, plans, recorded_device
+
+from benchmarks.layers import read_layers
+from clconv import selector
+from clconv.errors import InputError
+from clconv.ops import SOLVERS
+
+LAYERS = read_layers(ROOT / "benchmarks" / "shapes.csv", most_batch=32)
+H100 = recorded_device("h100")
+
+
+def best(problem, device=H100, **flags):
+    return selector.choose(selector.rank(problem, device), selector.wish(**flags))
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_every_plan_respects_the_devices_limits_and_direct_always_has_one(name):
+    device = recorded_device(name)
+    for problem in LAYERS.values():
+        problem = replace(problem, batch=min(8, problem.batch))
+        assert plans(SOLVERS[0], problem, device)
+        for plan in (plan for solver in SOLVERS for plan in plans(solver, problem, device).values()):
+            assert max(launch.group_size for launch in plan.launches) <= device.max_group_size
+            assert max(launch.local_bytes for launch in plan.launches) <= device.local_bytes
+            assert max(buffer.nbytes for buffer in plan.buffers) <= device.max_buffer_bytes
+            assert sum(buffer.nbytes for buffer in plan.buffers) <= device.memory_bytes
+
+
+def test_no_solver_takes_2_gib_of_workspace_on_a_benchmark_layer():
+    candidates = [each for problem in LAYERS.values() for each in selector.rank(problem, H100).candidates]
+    assert max(each.plan.workspace_bytes for each in candidates) < 2 * 2**30
+
+
+def test_an_im2col_matrix_past_2_to_the_32_items_is_planned_in_bounded_slabs():
+    problem = layer(1, 1, 1, (2100, 2100), 33)
+    assert problem.plane * problem.terms > 2**32
+    assert best(problem, solver="convgemm-explicit").plan.workspace_bytes <= 2**30
+
+
+@pytest.mark.parametrize(("batch", "index"), [(1, "int"), (200, "long")])
+def test_offsets_are_64_bits_wide_only_where_they_must_be(batch, index):
+    candidates = selector.rank(layer(batch, 4, 4, (2048, 2048), 3), H100).candidates
+    assert {launch.defines["INDEX"] for each in candidates for launch in each.plan.launches} == {index}
+
+
+@pytest.mark.parametrize(
+    ("problem", "solver"),
+    [
+        (layer(16, 320, 320, (40, 40), 3, pad=1), "winograd-staged"),
+        (layer(16, 320, 320, (40, 40), 1), "convgemm-implicit"),
+        (layer(16, 320, 320, (40, 40), 5, pad=2, groups=320), "direct-depthwise"),
+    ],
+)
+def test_auto_takes_the_solver_that_suits_the_kind_of_layer(problem, solver):
+    chosen = best(problem)
+    assert (chosen.solver.name, chosen.plan.specialised) == (solver, True)
+
+
+def test_a_small_job_builds_one_kernel_that_serves_other_shapes_too():
+    plan = best(layer(1, 32, 32, (16, 16), 3)).plan
+    assert (len(plan.launches), plan.specialised) == (1, False)
+
+
+def test_a_named_solver_that_declines_says_why_and_which_can():
+    with pytest.raises(
+        InputError, match=r"winograd-fused needs a 3 x 3 kernel; this one is 5 x 5\. Use --solver"
+    ) as caught:
+        best(layer(1, 16, 16, (20, 20), 5), solver="winograd-fused")
+    assert "winograd-staged" in str(caught.value)
+
+
+def test_float64_on_a_device_without_it_names_the_flag():
+    with pytest.raises(InputError, match="--precision fp32"):
+        best(layer(1, 1, 1, (8,), 3, dtype="float64"), recorded_device("apple"))
+
+
+def test_a_tensor_past_the_largest_buffer_is_refused():
+    with pytest.raises(InputError, match=r"input would take 1 GiB.*512 MiB in one buffer"):
+        best(layer(1, 1, 1, (2**28,), 3), recorded_device("mali"))
+
+
+def test_solver_names_are_unique():
+    assert len({solver.name for solver in SOLVERS}) == len(SOLVERS)

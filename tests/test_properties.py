@@ -1,0 +1,98 @@
+"""Seeded random problems, through the public API and through each solver."""
+
+import numpy as np
+import scipy.signal
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import assert_right, expected, layer, operands, plans
+
+import clconv
+from clconv import reference
+from clconv.ops import SOLVERS
+
+
+@st.composite
+def problems(draw):
+    rank = draw(st.integers(1, 3))
+    space = "dhw"[-rank:]
+
+    def each(least, most):
+        return tuple(draw(st.integers(least, most)) for _ in space)
+
+    taps = (3,) * rank if draw(st.booleans()) else each(1, 4)
+    stride = each(1, 3) if draw(st.booleans()) else 1
+    dilation = each(1, 2)
+    size = tuple((t - 1) * d + more for t, d, more in zip(taps, dilation, each(1, 30 // rank), strict=True))
+    groups = draw(st.integers(1, 3))
+    return layer(
+        draw(st.integers(1, 3)),
+        groups * draw(st.integers(1, 10)),
+        groups * draw(st.integers(1, 10)),
+        size,
+        taps,
+        stride,
+        dilation,
+        pad=tuple(zip(each(0, 3), each(0, 3), strict=True)),
+        groups=groups,
+        bias=draw(st.booleans()),
+        relu=draw(st.booleans()),
+        layout="".join(draw(st.permutations(f"nc{space}"))),
+        weight_layout="".join(draw(st.permutations(f"oi{space}"))),
+    )
+
+
+@settings(max_examples=20)
+@given(problems(), st.randoms(use_true_random=False))
+def test_every_solver_is_right_with_its_extents_compiled_in(context, problem, random):
+    for solver in SOLVERS:
+        if offered := list(plans(solver, problem, context.device).items()):
+            config, plan = random.choice(offered)
+            assert_right(context, solver, problem, plan, f"{solver.name} {config}")
+
+
+@settings(max_examples=20)
+@given(problems())
+def test_conv_gives_exact_sums_of_integers_with_any_options(problem):
+    arrays = operands(problem, integers=True)
+    result = clconv.conv(
+        *arrays.values(),
+        stride=[axis.stride for axis in problem.axes],
+        padding=[(axis.before, axis.after) for axis in problem.axes],
+        dilation=[axis.dilation for axis in problem.axes],
+        groups=problem.groups,
+        activation="relu" if problem.relu else None,
+        layout=problem.layout,
+        weight_layout=problem.weight_layout,
+        algo="convgemm",
+    )
+    np.testing.assert_array_equal(result, expected(problem, arrays))
+
+
+@settings(max_examples=12)
+@given(st.lists(st.tuples(st.integers(1, 6), st.integers(0, 20)), min_size=1, max_size=2))
+def test_one_channel_agrees_with_scipy(axes):
+    random = np.random.default_rng(0)
+    kernel = random.standard_normal([taps for taps, _ in axes])
+    data = random.standard_normal([taps + more for taps, more in axes])
+    np.testing.assert_allclose(
+        clconv.conv(data, kernel), scipy.signal.correlate(data, kernel, "valid"), atol=1e-12
+    )
+
+
+@settings(max_examples=60)
+@given(problems())
+def test_the_check_passes_the_right_answer_and_fails_one_wrong_output(problem):
+    arrays = operands(problem)
+    result = expected(problem, arrays).copy()
+
+    def judge():
+        return reference.check(
+            problem, "direct", arrays["input"], arrays["weights"], arrays.get("bias"), result
+        )
+
+    assert judge().error < 1e-14
+    assert judge().fault is None
+    result.flat[result.size // 2] += 1
+    assert "differs" in judge().fault
+    result.flat[0] = np.nan
+    assert "NaN or Inf" in judge().fault
