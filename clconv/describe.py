@@ -141,12 +141,12 @@ def layouts(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Options
     check_layout("--weight-layout", weight_layout, "oi", space, "weights", w_shape)
 
     if layout is None:
-        usual = [space] if weight_layout == space else [f"nc{space}", f"c{space}"]
-        layout = next((each for each in usual if len(each) == len(x_shape)), None)
+        plain = [space] if weight_layout == space else [f"nc{space}", f"c{space}"]
+        layout = next((each for each in plain if len(each) == len(x_shape)), None)
         if layout is None:
             raise InputError(
                 f"Read as {weight_layout}, the weights ({shape_text(w_shape)}) need an input of "
-                f"{one_of(str(len(each)) for each in usual)} axes, but the input ({shape_text(x_shape)}) has "
+                f"{one_of(str(len(each)) for each in plain)} axes, but the input ({shape_text(x_shape)}) has "
                 f"{len(x_shape)}. Name its axes with --layout, or theirs with --weight-layout."
             )
     check_layout("--layout", layout, "nc", space, "input", x_shape)
@@ -173,10 +173,13 @@ def fitting_flags(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: O
     """The flags, of those not given, with which the shapes would fit; the likeliest first."""
     space = SPACE[-max(1, min(3, len(w_shape) - 2 if len(w_shape) > 2 else len(w_shape))) :]
     last = [f"n{space}c", f"{space}c"]
-    guesses: list[dict[str, Any]] = [
+    usual: list[dict[str, Any]] = [
         *({"layout": layout} for layout in ([f"n{space}"] if len(w_shape) <= 2 else [*last, space])),
         {"weight_layout": f"{space}io"},
         *({"layout": layout, "weight_layout": f"{space}io"} for layout in last),
+    ]
+    guesses: list[dict[str, Any]] = [
+        *usual,
         {"weight_layout": f"o{space}i"},
         *({"layout": layout, "weight_layout": f"o{space}i"} for layout in last),
         {"layout": f"c{space}n"},
@@ -189,7 +192,8 @@ def fitting_flags(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: O
         expected = dict(zip(weight_layout, w_shape, strict=True)).get("i", 1)
         if channels == expected * whole_number("--groups", options.groups, 1, LARGEST_PAD):
             return  # the fault lies elsewhere, and another reading would fit only by chance
-        guesses.append({"groups": channels // max(1, expected)})
+        # Depthwise weights are a sure sign. Other groups are likelier only than the rare layouts.
+        guesses.insert(0 if expected == 1 else len(usual), {"groups": channels // max(1, expected)})
     for guess in guesses:
         if all(getattr(options, name) == getattr(Options, name) for name in guess):
             with suppress(InputError):

@@ -12,6 +12,16 @@ import numpy as np
 import pytest
 
 RUN = "run x.npy w.npy --pad 1"
+# Stands in for a disk that fills up. Drivers catch the signal, so it is ignored only once they are loaded.
+LIMIT_FILES_WHEN_WRITING = """
+import resource, signal
+from clconv.files.output import Output
+def limited(self, array, write=Output.write):
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50000, 50000))
+    write(self, array)
+Output.write = limited
+"""
 
 
 def snapshot():
@@ -107,11 +117,7 @@ def test_a_disk_without_room_is_noticed_before_any_work(clconv, existing, no_dev
 def test_a_write_that_fails_midway_changes_nothing(clconv, existing, output):
     np.save("x.npy", np.random.default_rng(0).standard_normal((1, 1, 300, 300), "f4"))
     before = snapshot()
-    limit_files_when_writing = (
-        "import resource; from clconv.files.output import Output; write = Output.write\n"
-        "Output.write = lambda *a: (resource.setrlimit(resource.RLIMIT_FSIZE, (50000, 50000)), write(*a))"
-    )
-    command = start(f"{RUN} --force -o {output}", limit_files_when_writing)
+    command = start(f"{RUN} --force -o {output}", LIMIT_FILES_WHEN_WRITING)
     message = command.communicate()[1]
     assert (command.returncode, message.count("\n")) == (1, 1), message
     assert "could not be written: File too large" in message

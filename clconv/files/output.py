@@ -103,7 +103,8 @@ class Output:
 
         if adding := self._adds_to_file():
             shutil.copyfile(self.path, draft)
-        with h5py.File(draft, "r+" if adding else "w") as file:
+        # With a chunk cache, a full disk would surface while closing, where HDF5 crashes on it.
+        with h5py.File(draft, "r+" if adding else "w", rdcc_nbytes=0) as file:
             if self._is_taken(file):
                 del file[self.dataset]
             compression = self.compression if array.size else None
