@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Heavy imports wait until a command runs, so help is quick."""
 
+import os
 import signal
 import sys
 import warnings
@@ -190,4 +191,7 @@ def invoke(arguments: list[str]) -> int:
 def main() -> NoReturn:
     # Leaving by an exception removes a half-written draft, where the default action would not.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(invoke(sys.argv[1:]))
+    code = invoke(sys.argv[1:])
+    if code == INTERRUPTED:
+        os._exit(code)  # a kernel cannot be stopped, and an orderly exit would wait for it
+    sys.exit(code)

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -53,11 +54,11 @@ def describe(x: Shaped, w: Shaped, bias: Shaped | None, options: Options) -> Con
     try:
         problem = match_shapes(x.shape, w.shape, options)
     except InputError as error:
-        hint = next(fitting_flags(x.shape, w.shape, options), None)
-        if hint is None:
+        hints = list(islice(fitting_flags(x.shape, w.shape, options), 3))
+        if not hints:
             raise
         cause = str(error).split(". ")[0].removesuffix(".")
-        raise InputError(f"{cause}. The shapes fit with {hint}.") from None
+        raise InputError(f"{cause}. The shapes fit with {', or with '.join(hints)}.") from None
     # Any single axis will do: frameworks store a bias as (K,), (K, 1, 1) or (1, K, 1, 1).
     if bias is not None and [n for n in bias.shape if n != 1] != [n for n in [problem.filters] if n != 1]:
         raise InputError(

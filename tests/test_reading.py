@@ -223,3 +223,11 @@ def test_a_filter_with_no_plugin_is_named(clconv):
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("x", X.shape, "f4", compression=39999, allow_unknown_filter=True)
     clconv("run a.h5 w.npy -o y.npy").assert_refused("filter 39999", "HDF5_PLUGIN_PATH")
+
+
+def test_a_name_that_is_not_utf_8_is_listed_and_read(clconv):
+    with h5py.File("a.h5", "w") as file:
+        file[b"caf\xe9"] = X
+    assert "caf" in clconv("info a.h5").out
+    assert clconv("run a.h5 w.npy -o y.npy --pad 1").code == 0
+    assert np.load("y.npy").sum() == 22669

@@ -142,3 +142,21 @@ def test_commands_that_add_to_one_file_at_once_lose_nothing(clconv, existing):
     assert [command.communicate()[1] for command in commands] == [""] * 3
     with h5py.File("y.h5") as file:
         assert {"a", "b", "c", "data"} <= set(file)
+
+
+def test_ctrl_c_does_not_wait_for_a_kernel(clconv, existing):
+    before = snapshot()
+    endless_kernel = (
+        "import os, signal, threading; from clconv.runtime.opencl import cl\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "def finish(_):\n"
+        "    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])\n"
+        "    os.kill(os.getpid(), signal.SIGINT); threading.Event().wait()\n"
+        "cl.CommandQueue.finish = finish"
+    )
+    command = start(f"{RUN} --force -o y.npy", endless_kernel)
+    try:
+        assert (command.communicate(timeout=120)[1], command.returncode) == ("Interrupted.\n", 130)
+    finally:
+        command.kill()
+    assert snapshot() == before

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,13 +43,13 @@ def open_file(path: Path) -> h5py.File:
 
 
 def tensors(path: Path) -> list[Tensor]:
-    names: list[str] = []
+    names: list[str | bytes] = []  # bytes where a name is not UTF-8
     found, seen = [], set()
     with open_file(path) as file:
         file.visit_links(names.append)
-        for name in names:
+        for name in map(os.fsdecode, names):
             if tensor := describe(file, path, name):
-                identity = name if tensor.fault else file[name].id
+                identity = name if tensor.fault else follow(file, name).id
                 found.append(replace(tensor, is_alias=identity in seen))
                 seen.add(identity)
     return found
@@ -96,8 +97,8 @@ def describe(file: h5py.File, path: Path, name: str) -> Tensor | None:
 def follow(file: h5py.File, name: str) -> Any:
     """The object of this name, or None: also where links run in a circle."""
     try:
-        return file.get(name)
-    except RuntimeError:
+        return file[os.fsencode(name)]
+    except (KeyError, RuntimeError, UnicodeDecodeError):  # the last where h5py quotes such a name
         return None
 
 
@@ -109,7 +110,7 @@ def broken_link(file: h5py.File, name: str) -> str | None:
     for depth in range(1, len(parts) + 1):
         prefix = "/".join(parts[:depth]) or "/"
         if follow(file, prefix) is None:
-            link = file.get(prefix, getlink=True)
+            link = file.get(os.fsencode(prefix), getlink=True)
             if isinstance(link, h5py.ExternalLink):
                 return f"{link.filename}::{link.path}"
             return str(link.path) if isinstance(link, h5py.SoftLink) else None
@@ -144,7 +145,7 @@ def missing_source(dataset: h5py.Dataset, depth: int = 0) -> str | None:
 
 def read(tensor: Tensor) -> NDArray[Any]:
     with open_file(tensor.path) as file:
-        dataset = file[tensor.name]
+        dataset = follow(file, str(tensor.name))
         return unpack(np.asarray(dataset[()]), dataset.attrs)
 
 

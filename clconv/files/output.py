@@ -96,7 +96,7 @@ class Output:
         if content_of(tensor.path) is not hdf5:
             return False
         with hdf5.open_file(tensor.path) as source:
-            return bool(source[tensor.name] == hdf5.follow(file, str(self.dataset)))
+            return bool(hdf5.follow(source, str(tensor.name)) == hdf5.follow(file, str(self.dataset)))
 
     def _write_dataset(self, draft: Path, array: NDArray[Any]) -> None:
         import h5py

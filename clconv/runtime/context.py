@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 
@@ -45,7 +46,12 @@ class Context:
             self.device = describe(handle)
             self.context = shared or cl.Context([handle])
             self.queue = cl.CommandQueue(self.context, handle, cl.command_queue_properties.PROFILING_ENABLE)
+        self._waiter = ThreadPoolExecutor(1)
         self.program = lru_cache(PROGRAMS_IN_MEMORY)(self._build)
+
+    def wait(self) -> None:
+        """Wait until the queue is empty. The driver's own wait is deaf to Ctrl-C, so a thread makes it."""
+        self._waiter.submit(self.queue.finish).result()
 
     def _build(self, text: str) -> cl.Program:
         from pyopencl.characterize import has_src_build_cache

@@ -68,7 +68,7 @@ class Executor:
         with driver_errors("running a kernel"):
             start = perf_counter()
             events = self.enqueue()
-            self.queue.finish()
+            self.context.wait()
             wall_ms = (perf_counter() - start) * 1e3
             times = [max(event.profile.end - event.profile.start, 1) * 1e-6 for event in events]
         # Some drivers' timers run fast, and kernels cannot have taken longer than we waited.

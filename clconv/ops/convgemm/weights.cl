@@ -19,7 +19,7 @@ INLINE void load_a(REAL values[4], const Extents extents, __global const REAL *w
 {
     weights += (group * FILTERS + (exists(row, ROWS, TILE_ROWS) ? row : 0)) * WEIGHT_PITCH_O;
     UNROLL(i, 4) values[i] = 0;
-    if (TERMS_ADJOIN && TERMS % 4 == 0) {
+    if (TERMS_ADJOIN & (TERMS % 4 == 0)) {
         if (exists(term, TERMS, STEP))
             load_aligned(values, weights + term, 4);
     } else {
