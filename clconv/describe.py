@@ -1,6 +1,7 @@
 """Turn the shapes and options that a user gives into a problem, or say what is wrong with them."""
 
 import operator
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,8 +10,9 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from clconv import layouts
 from clconv.errors import InputError, one_of, shape_text
-from clconv.problem import AXIS_NAMES, SPACE, Axis, Conv
+from clconv.problem import Axis, Conv
 
 PerAxis = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
@@ -90,10 +92,10 @@ def working_type(stored: np.dtype[Any], precision: str | None) -> Literal["float
 
 
 def match_shapes(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Options) -> Conv:
-    layout, weight_layout, space = layouts(x_shape, w_shape, options)
+    layout, weight_layout, space = layouts.resolve(x_shape, w_shape, options.layout, options.weight_layout)
     x, w = dict(zip(layout, x_shape, strict=True)), dict(zip(weight_layout, w_shape, strict=True))
     channels, filters = x.get("c", 1), w.get("o", 1)
-    groups = whole_number("--groups", options.groups, 1, max(channels, LARGEST_PAD))
+    groups = whole_number("--groups", options.groups, 1)
     the_input, the_weights = f"the input ({shape_text(x_shape)})", f"the weights ({shape_text(w_shape)})"
     if 0 in (*w_shape, channels, *(x[letter] for letter in space)):
         raise InputError(
@@ -122,79 +124,17 @@ def match_shapes(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Op
     return Conv(x.get("n", 1), channels, filters, padded, layout, weight_layout, groups)
 
 
-def layouts(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Options) -> tuple[str, str, str]:
-    """The input's layout, the weights' layout, and the letters of the spatial axes."""
-    if not 1 <= len(w_shape) <= 5:
-        raise InputError(
-            f"The weights ({shape_text(w_shape)}) must have 1 to 3 spatial axes, after their filter and "
-            "channel axes. Check that the input comes before the weights."
-        )
-    layout = None if options.layout is None else str(options.layout).strip().lower()
-    if options.weight_layout is not None:
-        weight_layout = str(options.weight_layout).strip().lower()
-    elif len(w_shape) <= 2 or (
-        layout and len(set(layout) & set(SPACE)) == len(w_shape) and "c" not in layout
-    ):
-        weight_layout = SPACE[-len(w_shape) :]
-    else:
-        weight_layout = "oi" + SPACE[2 - len(w_shape) :]
-    space = SPACE[-max(1, len(set(weight_layout) & set(SPACE))) :]
-    check_layout("--weight-layout", weight_layout, "oi", space, "weights", w_shape)
-
-    if layout is None:
-        plain = [space] if weight_layout == space else [f"nc{space}", f"c{space}"]
-        layout = next((each for each in plain if len(each) == len(x_shape)), None)
-        if layout is None:
-            raise InputError(
-                f"Read as {weight_layout}, the weights ({shape_text(w_shape)}) need an input of "
-                f"{one_of(str(len(each)) for each in plain)} axes, but the input ({shape_text(x_shape)}) has "
-                f"{len(x_shape)}. Name its axes with --layout, or theirs with --weight-layout."
-            )
-    check_layout("--layout", layout, "nc", space, "input", x_shape)
-    return layout, weight_layout, space
-
-
-def check_layout(
-    flag: str, layout: str, optional: str, space: str, role: str, shape: tuple[int, ...]
-) -> None:
-    if len(set(layout)) != len(layout) or not set(space) <= set(layout) <= set(space + optional):
-        needed = ", ".join(f"{letter} for {AXIS_NAMES[letter]}" for letter in space)
-        raise InputError(
-            f"{flag} {layout!r} is not a layout for a {len(space)}-D convolution. Use each letter once: "
-            f"{needed}, and {' and '.join(optional)} where there are such axes, as in {optional}{space}."
-        )
-    if len(layout) != len(shape):
-        raise InputError(
-            f"{flag} {layout} names {len(layout)} axes, but there are {len(shape)} in the {role} "
-            f"({shape_text(shape)}). Give one letter for each."
-        )
-
-
 def fitting_flags(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Options) -> Iterator[str]:
     """The flags, of those not given, with which the shapes would fit; the likeliest first."""
-    space = SPACE[-max(1, min(3, len(w_shape) - 2 if len(w_shape) > 2 else len(w_shape))) :]
-    last = [f"n{space}c", f"{space}c"]
-    usual: list[dict[str, Any]] = [
-        *({"layout": layout} for layout in ([f"n{space}"] if len(w_shape) <= 2 else [*last, space])),
-        {"weight_layout": f"{space}io"},
-        *({"layout": layout, "weight_layout": f"{space}io"} for layout in last),
-    ]
-    guesses: list[dict[str, Any]] = [
-        *usual,
-        {"weight_layout": f"o{space}i"},
-        *({"layout": layout, "weight_layout": f"o{space}i"} for layout in last),
-        {"layout": f"c{space}n"},
-        {"layout": f"c{space}n", "weight_layout": f"i{space}o"},
-        {"weight_layout": f"i{space}o"},
-    ]
+    guesses: list[dict[str, Any]] = [*layouts.in_common_use(len(w_shape))]
     with suppress(InputError):
-        layout, weight_layout, _ = layouts(x_shape, w_shape, options)
+        layout, weight_layout, _ = layouts.resolve(x_shape, w_shape, options.layout, options.weight_layout)
         channels = dict(zip(layout, x_shape, strict=True)).get("c", 1)
         expected = dict(zip(weight_layout, w_shape, strict=True)).get("i", 1)
-        if channels == expected * whole_number("--groups", options.groups, 1, LARGEST_PAD):
+        if channels == expected * whole_number("--groups", options.groups, 1):
             return  # the fault lies elsewhere, and another reading would fit only by chance
-        # Depthwise weights are a sure sign. Other groups are likelier only than the rare layouts.
-        guesses.insert(0 if expected == 1 else len(usual), {"groups": channels // max(1, expected)})
+        # Depthwise weights are a sure sign, but other groups often fit by chance.
+        guesses.insert(0 if expected == 1 else len(guesses), {"groups": channels // max(1, expected)})
     for guess in guesses:
         if all(getattr(options, name) == getattr(Options, name) for name in guess):
             with suppress(InputError):
@@ -202,13 +142,14 @@ def fitting_flags(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: O
                 yield " ".join(f"--{name.replace('_', '-')} {value}" for name, value in guess.items())
 
 
-def whole_number(flag: str, given: Any, least: int, most: int) -> int:
+def whole_number(flag: str, given: Any, least: int, most: int = sys.maxsize) -> int:
     try:
         number = operator.index(given)
     except TypeError:
         raise InputError(f"{flag} takes whole numbers, not {given!r}.") from None
     if not least <= number <= most:
-        raise InputError(f"{flag} takes numbers from {least} to {most}, not {number}.")
+        span = f"from {least}" if number < least else f"up to {most}"
+        raise InputError(f"{flag} takes numbers {span}, not {number}.")
     return number
 
 

@@ -52,6 +52,9 @@ def test_each_channel_of_a_5000_term_sum_is_within_the_float32_bound_with_every_
         (layer(2, 200, 32, (16, 16), 5, pad=2), 1e-5),
         (layer(2, 185, 16, (6, 7, 8), 3, pad=1), 1e-5),
         (layer(2, 555, 32, (256,), 9, pad=4), 1e-5),
+        (layer(2, 96, 64, (300,), 3, pad=1), 3e-6),
+        # Taps that only ever meet padding add to the error, but not to the result.
+        (layer(2, 64, 64, (2, 130), 3, dilation=2, pad=2), 3e-6),
     ],
     ids=lambda value: getattr(value, "key", ""),
 )

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyopencl.array
 import pytest
-from support import error, expected, layer, operands
+from support import ROOT, error, expected, layer, operands
 
 import clconv
 from clconv import api
@@ -17,6 +17,10 @@ KERNEL = np.arange(1, 10, dtype="f4").reshape(3, 3)
 def test_the_docstring_examples_hold():
     failed, attempted = doctest.testmod(api)
     assert (failed, attempted) == (0, 2)
+
+
+def test_the_manuals_example_holds():
+    assert tuple(doctest.testfile(str(ROOT / "docs" / "python.md"), module_relative=False)) == (0, 5)
 
 
 def test_same_padding_puts_the_odd_zero_after():

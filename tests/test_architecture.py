@@ -7,7 +7,7 @@ from support import ROOT
 # A module may import only from its own entry and from those after it.
 LAYERS = [
     "__main__", "cli", "commands", "report", "__init__", "api", "job", "selector", "files", "runtime",
-    "reference", "ops", "describe", "timing", "plan", "problem", "device", "errors",
+    "reference", "ops", "describe", "layouts", "timing", "plan", "problem", "device", "errors",
 ]  # fmt: skip
 
 

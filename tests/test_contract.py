@@ -16,6 +16,7 @@ EVERY_CONFIG = {
 EDGES = {
     "ones": layer(1, 1, 1, (1, 1), 1),
     "one output": layer(1, 3, 2, (1, 1), 3, pad=1),
+    "one row": layer(1, 3, 2, (1, 260), 3, pad=1),
     "primes": layer(3, 7, 5, (13, 17), 3),
     "one less than a tile": layer(1, 15, 63, (7, 9), 3, pad=1),
     "whole tiles": layer(2, 16, 64, (8, 8), 3, pad=1),

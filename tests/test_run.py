@@ -128,7 +128,7 @@ def test_reports_are_saved_as_csv_and_json(clconv):
         ((8, 20, 20, 3), (64, 3, 7, 7), "", ["(8 x 20 x 20 x 3) has 20 channels", "fit with --layout nhwc"]),
         ((8, 5, 20, 20), (3, 3, 5, 16), "", ["fit with --weight-layout hwio"]),
         ((8, 20, 20, 5), (3, 3, 5, 16), "", ["fit with --layout nhwc --weight-layout hwio"]),
-        ((5, 20, 20, 8), (16, 5, 3, 3), "", ["with --groups 4, or with --layout chwn."]),
+        ((5, 20, 20, 8), (16, 5, 3, 3), "", ["with --layout chwn, or with --groups 4."]),
         ((2, 16, 20, 20), (16, 1, 3, 3), "", ["fit with --groups 16"]),
         ((20, 20), (4, 1, 3, 3), "", ["fit with --layout hw"]),
         ((5, 20, 20), (3, 3), "", ["fit with --layout nhw"]),

@@ -27,8 +27,9 @@ INLINE void load_b(REAL values[B_VECTOR], const Extents extents, __global const 
     tap.w = peel(&channel, TAPS_W) * DILATION_W;
     tap.h = peel(&channel, TAPS_H) * DILATION_H;
     tap.d = peel(&channel, TAPS_D) * DILATION_D;
+    const Position at = moved(column.corner, tap.d, tap.h, tap.w);
 
     UNROLL(i, B_VECTOR) values[i] = 0;
-    if (exists(term, TERMS, STEP) && (!PADDED || in_input(extents, moved(column.corner, tap.d, tap.h, tap.w))))
+    if (exists(term, TERMS, STEP) && (!PADDED || in_input(extents, at)))
         load_aligned(values, input + (column.offset + input_offset(extents, channel, tap)), B_VECTOR);
 }

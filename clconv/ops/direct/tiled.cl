@@ -66,12 +66,14 @@ INLINE void load_taps(__local REAL *taps, const Extents extents, __global const 
     for (uint slot = get_local_id(0); slot < STEP_TERMS * LANES_FILTERS; slot += GROUP_SIZE) {
         const int term = slot % STEP_TERMS, first_in_tile = slot / STEP_TERMS * ITEM_FILTERS;
         INDEX rest = term;
-        const INDEX tap_w = step.tap_w + peel(&rest, STEP_TAPS_W), tap_h = step.tap_h + peel(&rest, STEP_TAPS_H);
+        const INDEX tap_w = step.tap_w + peel(&rest, STEP_TAPS_W);
+        const INDEX tap_h = step.tap_h + peel(&rest, STEP_TAPS_H);
         INDEX channel = step.layer + rest;
         const bool inside = exists(channel, LAYERS, STEP_LAYERS) & exists(tap_h, TAPS_H, STEP_TAPS_H)
                           & exists(tap_w, TAPS_W, STEP_TAPS_W);
         const INDEX tap_d = peel(&channel, TAPS_D), filter = tile.filter + first_in_tile;
-        const INDEX first = weight_offset(extents, tile.group * FILTERS + filter, channel, tap_d, tap_h, tap_w);
+        const INDEX first =
+            weight_offset(extents, tile.group * FILTERS + filter, channel, tap_d, tap_h, tap_w);
         REAL values[ITEM_FILTERS];
         UNROLL(f, ITEM_FILTERS) {
             const bool wanted = inside & exists(filter + f, FILTERS, TILE_FILTERS);
@@ -87,7 +89,8 @@ INLINE void add_layer(REAL sums[ITEM_FILTERS][ITEM_H][ITEM_W], __local const REA
 {
     UNROLL(tap_w, STEP_TAPS_W) UNROLL(tap_h, STEP_TAPS_H) {
         // A tap past the kernel is skipped, not zeroed: zero times an Inf outside the window is NaN.
-        if (!exists(step.tap_h + tap_h, TAPS_H, STEP_TAPS_H) || !exists(step.tap_w + tap_w, TAPS_W, STEP_TAPS_W))
+        if (!exists(step.tap_h + tap_h, TAPS_H, STEP_TAPS_H)
+            || !exists(step.tap_w + tap_w, TAPS_W, STEP_TAPS_W))
             continue;
         REAL weight[ITEM_FILTERS];
         UNROLL(f, ITEM_FILTERS) weight[f] = taps[(tap_h * STEP_TAPS_W + tap_w) * TAPS_PITCH + f];
@@ -140,6 +143,7 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
         const INDEX filter = tile.filter + filter_in_tile + f;
         if (exists(plane, PLANES, LANES_PLANES) && exists(filter, FILTERS, TILE_FILTERS))
             UNROLL(y, ITEM_H)
-                store_run(extents, output, bias, tile.group * FILTERS + filter, moved(first, 0, y, 0), sums[f][y]);
+                store_run(extents, output, bias, tile.group * FILTERS + filter, moved(first, 0, y, 0),
+                          sums[f][y]);
     }
 }

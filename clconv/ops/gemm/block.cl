@@ -1,7 +1,7 @@
 // A work-item's register block of a matrix product whose operands are in local memory.
 //
 // Layout      LANES_DOWN x LANES_ACROSS work-items share a tile. A block's rows come in quads that lie
-//             LANES_DOWN quads apart, and its columns likewise, so neighbouring lanes read neighbouring quads.
+//             LANES_DOWN quads apart, and its columns likewise, so neighbouring lanes read side by side.
 // Defines     TILE_ROWS, TILE_COLS   the tile        ITEM_ROWS, ITEM_COLS   the block; multiples of 4
 //             STEP                   terms in local memory at once; a multiple of 4
 //             UNROLL_STEP            whether to unroll over them, which a CPU's compiler is slow to do

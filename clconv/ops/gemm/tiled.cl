@@ -35,14 +35,15 @@ typedef struct {
 INLINE uint a_quad_row(uint quad) { return A_ALONG_TERMS ? quad / (STEP / 4) : quad % (TILE_ROWS / 4) * 4; }
 INLINE uint a_quad_term(uint quad) { return A_ALONG_TERMS ? quad % (STEP / 4) * 4 : quad / (TILE_ROWS / 4); }
 
-INLINE void fetch(__private InFlight *next, const Extents extents, __global const REAL *a, __global const REAL *b,
-                  INDEX matrix, INDEX tile_row, Column column, INDEX first_term)
+INLINE void fetch(__private InFlight *next, const Extents extents, __global const REAL *a,
+                  __global const REAL *b, INDEX matrix, INDEX tile_row, Column column, INDEX first_term)
 {
     const uint lane = get_local_id(0);
     UNROLL(i, A_LOADS) {
         const uint quad = lane + i * GROUP_SIZE;
         if (exists(quad, A_QUADS, GROUP_SIZE))
-            load_a(next->a[i], extents, a, matrix, tile_row + a_quad_row(quad), first_term + a_quad_term(quad));
+            load_a(next->a[i], extents, a, matrix, tile_row + a_quad_row(quad),
+                   first_term + a_quad_term(quad));
     }
     UNROLL(i, B_LOADS) {
         const int term = lane / B_LANES + i * B_TERMS_AT_ONCE;

@@ -35,9 +35,10 @@ INLINE void fetch(__private InFlight *next, const Extents extents, __global cons
     UNROLL(i, U_LOADS) {
         INDEX point = lane + i * GROUP_SIZE;
         const INDEX row = peel(&point, TILE_ROWS / 4) * 4, channel = first_channel + peel(&point, STEP);
+        const INDEX offset = (point * GROUPS * CHANNELS + channel) * ROWS + row;
         next->u[i] = 0;
         if (exists(channel, CHANNELS, STEP))
-            next->u[i] = *(__global const REAL4 *)(transformed + (point * GROUPS * CHANNELS + channel) * ROWS + row);
+            next->u[i] = *(__global const REAL4 *)(transformed + offset);
     }
     UNROLL(i, WINDOWS) {
         const INDEX channel = first_channel + lane / TILE_COLS + i * LANES_PER_TILE;
@@ -45,7 +46,8 @@ INLINE void fetch(__private InFlight *next, const Extents extents, __global cons
         UNROLL(h, 4) UNROLL(w, 4) {
             const bool inside = exists(channel, CHANNELS, STEP) & (corner.image < BATCH)
                               & in_input(extents, in_tile(extents, corner, 0, h, w));
-            next->windows[i][h][w] = inside ? window[h * DILATION_H * IN_PITCH_H + w * DILATION_W * IN_PITCH_W] : 0;
+            const INDEX offset = h * DILATION_H * IN_PITCH_H + w * DILATION_W * IN_PITCH_W;
+            next->windows[i][h][w] = inside ? window[offset] : 0;
         }
     }
 }
@@ -96,7 +98,8 @@ BLOCK_KERNEL void convolve(const Extents extents, __global const REAL *restrict 
     const uint lane = get_local_id(0);
     const uint point = lane / (LANES_DOWN * LANES_ACROSS), lane_in_point = lane % (LANES_DOWN * LANES_ACROSS);
     const uint down = lane_down(lane_in_point), across = lane_across(lane_in_point);
-    const Position tile = nth_tile(extents, first_col + lane % TILE_COLS), corner = window_corner(extents, tile);
+    const Position tile = nth_tile(extents, first_col + lane % TILE_COLS);
+    const Position corner = window_corner(extents, tile);
     __global const REAL *const group_u = transformed + group * CHANNELS * ROWS + first_row;
     __global const REAL *const group_input = input + group * CHANNELS * IN_PITCH_C;
 
@@ -128,7 +131,8 @@ BLOCK_KERNEL void convolve(const Extents extents, __global const REAL *restrict 
             if (tile.image < BATCH && exists(row, FILTERS, TILE_ROWS))
                 UNROLL(h, 2) {
                     finite &= isfinite(outputs[h][0]) & isfinite(outputs[h][1]);
-                    store_run(extents, output, bias, group * FILTERS + row, in_tile(extents, tile, 0, h, 0), outputs[h]);
+                    store_run(extents, output, bias, group * FILTERS + row, in_tile(extents, tile, 0, h, 0),
+                              outputs[h]);
                 }
         }
         barrier(CLK_LOCAL_MEM_FENCE);

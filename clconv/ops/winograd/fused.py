@@ -6,6 +6,7 @@ from clconv.ops.gemm import Tiling
 from clconv.ops.limits import plan_within
 from clconv.ops.tensors import ceil_div, round_up, tensors_of
 from clconv.ops.winograd import tiles
+from clconv.ops.winograd.accuracy import longest_chain
 from clconv.ops.winograd.tiles import NON_FINITE, Tile
 from clconv.plan import Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
@@ -36,9 +37,9 @@ class FusedWinograd:
             return Unsupported(f"needs a 3 x 3 kernel; this one is {kernel}")
         if refusal := tiles.refusal(problem):
             return refusal
-        if problem.group_channels > (most := TILE.longest_chain(problem)):
+        if problem.group_channels > (most := longest_chain(problem, TILE.outputs)):
             return Unsupported(
-                f"keeps the error bound for up to {most} channels; a group has {problem.group_channels}"
+                f"is accurate for {most} channels of this shape; a group has {problem.group_channels}"
             )
 
         tensors = tensors_of(problem)

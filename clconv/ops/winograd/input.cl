@@ -21,7 +21,8 @@ KERNEL void transform_input(const Extents extents, __global const REAL *restrict
     REAL window[FROM_D][FROM_H][FROM_W], points[TO_D][TO_H][TO_W];
     UNROLL(d, FROM_D) UNROLL(h, FROM_H) UNROLL(w, FROM_W) {
         const bool inside = (corner.image < BATCH) & in_input(extents, in_tile(extents, corner, d, h, w));
-        window[d][h][w] = inside ? input[input_offset(extents, 0, in_tile(extents, (Position){0}, d, h, w))] : 0;
+        const INDEX offset = input_offset(extents, 0, in_tile(extents, (Position){0}, d, h, w));
+        window[d][h][w] = inside ? input[offset] : 0;
     }
     transform(points, window);
 

@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache, cached_property
+from functools import cache
 from math import prod
-
-import numpy as np
 
 Matrix = tuple[tuple[Fraction, ...], ...]
 
@@ -14,7 +12,6 @@ Matrix = tuple[tuple[Fraction, ...], ...]
 # is another where the number is even. Each set gives the least error gain among multiples of 1/8; these
 # keep A and B exact or nearly so in float32.
 PAIRED_POINTS = {
-    1: "",
     3: "5/8",
     4: "1",
     5: "3/8 5/4",
@@ -37,25 +34,6 @@ class Transforms:
     weights: Matrix
     output: Matrix
 
-    @property
-    def points(self) -> int:
-        return len(self.input)
-
-    @property
-    def outputs(self) -> int:
-        return len(self.output)
-
-    @cached_property
-    def error_gain(self) -> float:
-        """The factor by which relative errors of the products grow in the outputs, for the worst filter.
-
-        With independent input values, the product at point p has the variance `|B'_p|^2 (G g)_p^2`, and
-        its error reaches the outputs through column p of A'. Their total is a quadratic form in g.
-        """
-        b, g, a = (np.array(matrix, dtype=float) for matrix in (self.input, self.weights, self.output))
-        reach = (a**2).mean(axis=0) * (b**2).sum(axis=1)
-        return float(np.linalg.eigvalsh(g.T @ (reach[:, None] * g))[-1] ** 0.5)
-
 
 def polynomial_with(roots: Iterable[Fraction]) -> tuple[Fraction, ...]:
     """The coefficients, lowest power first."""
@@ -77,6 +55,9 @@ def evaluation(points: list[Fraction], coefficients: int) -> Matrix:
 @cache
 def transforms(outputs: int, taps: int) -> Transforms:
     """Toom-Cook multiplication, transposed. Lagrange's denominators go to G, which runs least often."""
+    if outputs == 1:  # the plain sum, which neither saves nor errs
+        identity = tuple(tuple(Fraction(i == j) for j in range(taps)) for i in range(taps))
+        return Transforms(identity, identity, ((Fraction(1),) * taps,))
     count = outputs + taps - 1
     points = [Fraction(0)] * (count % 2 == 0)
     points += [sign * Fraction(point) for point in PAIRED_POINTS[count].split() for sign in (1, -1)]

@@ -9,6 +9,7 @@ from clconv.ops import gemm
 from clconv.ops.limits import plain_group_size, plan_within, slab_width
 from clconv.ops.tensors import ceil_div, round_up, tensors_of
 from clconv.ops.winograd import tiles
+from clconv.ops.winograd.accuracy import longest_chain
 from clconv.ops.winograd.tiles import NON_FINITE, Tile
 from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
@@ -32,10 +33,10 @@ def best_tiles(problem: Conv) -> list[Tile]:
     """The accurate tiles that take the fewest multiplications, and the one with the smallest weights."""
     chain = min(SHORTEST_CHAIN, problem.group_channels)
     possible = tiles.tiles_for(tuple(axis.taps for axis in problem.volume))
-    accurate = [tile for tile in possible if tile.longest_chain(problem) >= chain]
+    accurate = [tile for tile in possible if longest_chain(problem, tile.outputs) >= chain]
     # Among equals, a width of 4 stores vectors.
     accurate.sort(key=lambda tile: (tile.points * tile.count(problem), tile.outputs[-1] % 4))
-    smallest = sorted(accurate, key=lambda tile: tile.points)[:1]
+    smallest = sorted(accurate, key=lambda tile: (tile.outputs.count(1), tile.points))[:1]
     return list(dict.fromkeys(accurate[:TILES_RANKED] + smallest))
 
 
@@ -74,7 +75,7 @@ class StagedWinograd:
         tensors = tensors_of(problem)
         inputs = Buffer("transformed input", cols * input_bytes)
         products = Buffer("products", cols * product_bytes)
-        chain = max(tiling.step, tile.longest_chain(problem) // tiling.step * tiling.step)
+        chain = max(tiling.step, longest_chain(problem, tile.outputs) // tiling.step * tiling.step)
         multiply = gemm.multiply(
             gemm.Product(
                 tile.points * problem.groups, rows, cols, problem.group_channels, problem.item_bytes, 1, chain

@@ -35,9 +35,11 @@ INLINE REAL plain_sum(const Extents extents, __global const REAL *input, __globa
     // Nothing undoes a NaN, so a region full of them costs one term an output.
     KEEP_LOOP for (INDEX term = 0; term < CHANNELS * TAPS_D * TAPS_H * TAPS_W && !isnan(sum); ++term) {
         INDEX channel = term;
-        const INDEX tap_w = peel(&channel, TAPS_W), tap_h = peel(&channel, TAPS_H), tap_d = peel(&channel, TAPS_D);
+        const INDEX tap_w = peel(&channel, TAPS_W), tap_h = peel(&channel, TAPS_H);
+        const INDEX tap_d = peel(&channel, TAPS_D);
         const Position at = in_tile(extents, corner, tap_d, tap_h, tap_w);
-        const REAL value = in_input(extents, at) ? input[input_offset(extents, filter / FILTERS * CHANNELS + channel, at)] : 0;
+        const INDEX offset = input_offset(extents, filter / FILTERS * CHANNELS + channel, at);
+        const REAL value = in_input(extents, at) ? input[offset] : 0;
         sum = weights[weight_offset(extents, filter, channel, tap_d, tap_h, tap_w)] * value + sum;
     }
     return sum;

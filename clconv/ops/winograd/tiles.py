@@ -14,10 +14,6 @@ from clconv.plan import Buffer, Launch, Unsupported, Work
 from clconv.problem import Axis, Conv
 
 MOST_TILE_POINTS = 144  # a transform holds a whole tile in registers
-ROUNDING = {"float32": 2.5e-8, "float64": 4.7e-17}  # the root mean square of one rounding's relative error
-TRANSFORM_ROUNDINGS = 8  # what the three transforms add to the error, counted as terms of the sum
-STRAY = 1.5  # the error of n tiles passes its expected value by up to STRAY / sqrt(n) of it
-CHECKED_PLANE = 256  # from this many outputs, the error bound holds for each channel of each image
 FILTERS_SIDE_BY_SIDE = 16  # see weights.cl
 
 NON_FINITE = Buffer("non-finite", 4, "alarm")
@@ -47,17 +43,6 @@ class Tile:
     def count(self, problem: Conv) -> int:
         """The tiles of one channel, over the batch."""
         return problem.batch * prod(map(tiles_along, problem.volume, self.outputs))
-
-    def longest_chain(self, problem: Conv) -> int:
-        """How many channels may be summed in a row before rounding can pass the error bound.
-
-        The worst case is one channel far larger than those after it: each addition then rounds a sum of
-        full size, and that channel's filter alone sets the gain.
-        """
-        outputs = problem.plane * (1 if problem.plane >= CHECKED_PLANE else problem.batch * problem.filters)
-        margin = 1 + STRAY * (prod(self.outputs) / max(outputs, CHECKED_PLANE)) ** 0.5
-        error = margin * ROUNDING[problem.dtype] * prod(axis.error_gain for axis in self.axes)
-        return int((problem.error_bound("winograd") / error) ** 2) - TRANSFORM_ROUNDINGS
 
     def extents(self, problem: Conv) -> dict[str, int]:
         """The extents of tiles.cl."""
@@ -90,12 +75,9 @@ def transform_defines(tile: Tile, which: Literal["input", "weights", "output"]) 
 
 @cache
 def tiles_for(taps: tuple[int, ...]) -> tuple[Tile, ...]:
-    """Every tile for this kernel that has its points and fits in registers."""
-    choices = [
-        [1] if count == 1 else [points - count + 1 for points in PAIRED_POINTS if points > count]
-        for count in taps
-    ]
-    tiles = (Tile(outputs, taps) for outputs in product(*choices))
+    """Every tile for this kernel that has its points, fits in registers and saves something."""
+    choices = [[1, *(points - count + 1 for points in PAIRED_POINTS if points > count > 1)] for count in taps]
+    tiles = (Tile(outputs, taps) for outputs in product(*choices) if max(outputs) > 1)
     return tuple(tile for tile in tiles if tile.points <= MOST_TILE_POINTS)
 
 

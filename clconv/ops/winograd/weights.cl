@@ -17,9 +17,10 @@ KERNEL void transform_weights(const Extents extents, __global const REAL *restri
     if (group >= GROUPS || row >= ROWS)
         return;
 
+    weights += (group * FILTERS + row) * WEIGHT_PITCH_O;
     REAL taps[FROM_D][FROM_H][FROM_W], points[TO_D][TO_H][TO_W];
     UNROLL(d, FROM_D) UNROLL(h, FROM_H) UNROLL(w, FROM_W)
-        taps[d][h][w] = row < FILTERS ? weights[weight_offset(extents, group * FILTERS + row, channel, d, h, w)] : 0;
+        taps[d][h][w] = row < FILTERS ? weights[weight_offset(extents, 0, channel, d, h, w)] : 0;
     transform(points, taps);
 
     transformed += (group * CHANNELS + channel) * ROWS + row;
