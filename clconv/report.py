@@ -120,7 +120,8 @@ def ranking_record(ranking: Ranking) -> Record:
         }
         for each in ranking.candidates
     ]
-    return {"solvers": able + [{"solver": name, "declined": reason} for name, reason in ranking.refusals]}
+    unable = [{"solver": name, "declined": reason} for name, reason in ranking.refusals]
+    return {"solvers": able + unable, "counts_builds": ranking.counts_builds}
 
 
 def show_run(record: Record) -> None:
@@ -156,6 +157,8 @@ def show_ranking(record: Record) -> None:
         for each in record["solvers"]
     ]
     show_table(["solver", ">estimate, ms", ">workspace", "plan"], rows)
+    if record["counts_builds"]:
+        show("This job is small, so solvers with fewer kernels to build rank first.")
     show("")
 
 

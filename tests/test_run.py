@@ -65,7 +65,9 @@ def test_a_dry_run_explains_every_solver_from_the_headers_alone(clconv, monkeypa
     assert len(solvers) == 6
     assert solvers["direct"]["estimate_ms"] > 0
     assert solvers["winograd-staged"]["declined"] == "needs a stride of 1; this one is 2 x 2"
-    assert "declines: needs a stride of 1" in clconv(f"{RUN} --stride 2 --dry-run --explain").out
+    table = clconv(f"{RUN} --stride 2 --dry-run --explain").out
+    assert "declines: needs a stride of 1" in table
+    assert "fewer kernels to build" in table
     assert not Path("y.npy").exists()
 
 

@@ -33,6 +33,7 @@ class Ranking:
 
     candidates: tuple[Candidate, ...]
     refusals: tuple[tuple[str, str], ...]
+    counts_builds: bool
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def rank(problem: Conv, device: Device) -> Ranking:
         else:
             candidates.append(replace(answer, plan=replace(answer.plan, specialised=not small)))
     candidates.sort(key=lambda each: each.estimate_ms + (cost.build_ms(each.plan, device) if small else 0))
-    return Ranking(tuple(candidates), tuple(refusals))
+    return Ranking(tuple(candidates), tuple(refusals), counts_builds=small)
 
 
 def best_plan(solver: Solver[Any], problem: Conv, device: Device) -> Candidate | Unsupported:
