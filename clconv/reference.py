@@ -78,6 +78,7 @@ def plain_sums(
     )
     offsets = np.indices(tuple(taps)).reshape(3, -1).T * dilation - before
 
+    w_magnitudes = abs(w)
     sums, magnitudes = [], []
     at_once = max(1, VALUES_AT_ONCE // (problem.terms * problem.groups))
     for start in range(0, len(positions), at_once):
@@ -89,7 +90,7 @@ def plain_sums(
         windows = windows.reshape(len(some), prod(taps), problem.groups, -1).transpose(2, 0, 1, 3)
         windows = windows.reshape(problem.groups, len(some), -1)
         sums.append((windows @ w).transpose(1, 0, 2).reshape(len(some), -1))
-        magnitudes.append((abs(windows) @ abs(w)).transpose(1, 0, 2).reshape(len(some), -1))
+        magnitudes.append((abs(windows) @ w_magnitudes).transpose(1, 0, 2).reshape(len(some), -1))
 
     shift = 0.0 if bias is None else bias.astype(np.float64).ravel()
     expected = np.concatenate(sums) + shift

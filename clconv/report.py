@@ -65,7 +65,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def figure(value: float | None) -> str:
-    """At least three significant digits, with no exponent."""
+    """Up to three decimals, fewer as the value grows, and no exponent."""
     if value is None:
         return ""
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"

@@ -86,6 +86,16 @@ def plans(solver, problem, device):
     return {config: plan for config, plan in answers.items() if not isinstance(plan, Unsupported)}
 
 
+def run_plan(context, problem, plan, arrays, given=None):
+    executor = Executor(context, plan, given)
+    for name, array in arrays.items():
+        executor.upload(name, np.ascontiguousarray(array))
+    executor.run()
+    result = np.empty(problem.output_shape, problem.dtype)
+    executor.download("output", result)
+    return result
+
+
 def run_guarded(context, problem, plan, arrays):
     """Run a plan in buffers that start as NaN and lie between NaNs, which must stay as they were."""
     wholes, given = {}, {}
@@ -93,12 +103,7 @@ def run_guarded(context, problem, plan, arrays):
         poison = np.full(buffer.nbytes + 2 * GUARD_BYTES, 0xFF, np.uint8)
         wholes[buffer] = cl.Buffer(context.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=poison)
         given[buffer.name] = wholes[buffer].get_sub_region(GUARD_BYTES, buffer.nbytes)
-    executor = Executor(context, plan, given)
-    for name, array in arrays.items():
-        executor.upload(name, np.ascontiguousarray(array))
-    executor.run()
-    result = np.empty(problem.output_shape, problem.dtype)
-    executor.download("output", result)
+    result = run_plan(context, problem, plan, arrays, given)
 
     for buffer, whole in wholes.items():
         guard = np.empty(GUARD_BYTES, np.uint8)

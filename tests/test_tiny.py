@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ROOT, error, expected, layer, operands, plans, recorded_device
+from support import ROOT, error, expected, layer, operands, plans, recorded_device, run_plan
 
 from clconv.ops import SOLVERS
-from clconv.runtime.executor import Executor
 from clconv.runtime.source import expand
 
 pytestmark = pytest.mark.tiny
@@ -45,12 +44,7 @@ def test_no_kernel_races_or_strays(context, capfd, solver, problem):
     finite = np.isfinite(truth)
     for plan in cases(solver, problem, context.device):
         # Buffers of the exact size: guard bands would hide a stray access from Oclgrind.
-        executor = Executor(context, plan)
-        for name, array in arrays.items():
-            executor.upload(name, array)
-        executor.run()
-        result = np.empty(problem.output_shape, problem.dtype)
-        executor.download("output", result)
+        result = run_plan(context, problem, plan, arrays)
 
         assert capfd.readouterr().err == ""  # where Oclgrind reports
         assert (np.isfinite(result) == finite).all()

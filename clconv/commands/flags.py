@@ -7,10 +7,15 @@ from clconv.errors import InputError
 SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?)\s*(?:([kmgt])(i?))?(b?)", re.ASCII)
 
 
+def split_axes(text: str) -> list[str]:
+    """One part for each axis, from `2,1`, `2x1` or `(2, 1)`."""
+    return re.split("[,x]", text.lower().strip("()[], "))
+
+
 def numbers(flag: str, text: str) -> list[int]:
-    """`2` or `2,1`; also `2x1` and `(2, 1)`."""
+    """`2` or `2,1`."""
     try:
-        return [int(part) for part in re.split("[,x]", text.lower().strip("()[], "))]
+        return [int(part) for part in split_axes(text)]
     except ValueError:
         raise InputError(f"{flag} takes whole numbers, such as 2 or 2,1, not {text!r}.") from None
 
@@ -20,9 +25,7 @@ def padding(text: str) -> str | list[list[int]]:
     if text.strip().lower() in ("same", "valid"):
         return text
     try:
-        return [
-            [int(side) for side in axis.split(":")] for axis in re.split("[,x]", text.lower().strip("()[], "))
-        ]
+        return [[int(side) for side in axis.split(":")] for axis in split_axes(text)]
     except ValueError:
         raise InputError(f"--pad takes 1, 1,2, 0:1,0:1, same or valid, not {text!r}.") from None
 

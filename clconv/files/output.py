@@ -56,7 +56,7 @@ class Output:
     def check_replaceable(self, inputs: Sequence[Tensor] = ()) -> None:
         if not self.path.exists():
             return
-        if self._adds_to_file():
+        if adding := self._adds_to_file():
             with files.reading(self.path), hdf5.open_file(self.path) as file:
                 taken = self._is_taken(file)
                 overwritten = [each for each in inputs if taken and self._is_same_dataset(file, each)]
@@ -68,7 +68,7 @@ class Output:
                 "Choose another output."
             )
         if taken and not self.force:
-            what = self.label if self._adds_to_file() else self.path
+            what = self.label if adding else self.path
             raise InputError(f"{what} exists. Add --force to replace it, or choose another output.")
 
     def _adds_to_file(self) -> bool:

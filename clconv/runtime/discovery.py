@@ -100,13 +100,12 @@ def open_device(choice: int | str | None = None) -> Context:
 
 def install_advice() -> str:
     """The command that gives this machine a device."""
+    command = (
+        "sudo apt install pocl-opencl-icd" if sys.platform == "linux" else "conda install -c conda-forge pocl"
+    )
     if sys.platform == "linux" and platform.machine() == "x86_64":
         try:
             metadata.version("intel-opencl-rt")
         except metadata.PackageNotFoundError:
-            pip = f"{shlex.quote(sys.executable)} -m pip install intel-opencl-rt intel-cmplr-lib-rt"
-            return f"Install your GPU's OpenCL driver, or a CPU runtime with: {pip}"
-    command = (
-        "sudo apt install pocl-opencl-icd" if sys.platform == "linux" else "conda install -c conda-forge pocl"
-    )
+            command = f"{shlex.quote(sys.executable)} -m pip install intel-opencl-rt intel-cmplr-lib-rt"
     return f"Install your GPU's OpenCL driver, or a CPU runtime with: {command}"

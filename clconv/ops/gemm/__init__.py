@@ -23,6 +23,16 @@ class Tiling:
         """The work-items that share a tile."""
         return (self.rows // self.item_rows) * (self.cols // self.item_cols)
 
+    @property
+    def block(self) -> int:
+        """The sums that a work-item keeps."""
+        return self.item_rows * self.item_cols
+
+    @property
+    def local_reads(self) -> int:
+        """The quads that a work-item reads from local memory in one step."""
+        return (self.item_rows + self.item_cols) // 4 * self.step
+
     def defines(self, device: Device) -> dict[str, int]:
         """The defines of block.cl."""
         return {
@@ -82,11 +92,10 @@ def multiply(
     steps = ceil_div(product.terms, tiling.step * product.parts)
     part_terms = steps * tiling.step
     chains = ceil_div(part_terms, product.chain_terms or part_terms)
-    block = tiling.item_rows * tiling.item_cols
+    block = tiling.block
     loads_per_step = (tiling.rows + tiling.cols) * tiling.step / tiling.lanes
     a_cost, b_cost, c_cost = costs
     loading = (tiling.rows * a_cost + tiling.cols * b_cost) * tiling.step / tiling.lanes
-    local_reads_per_step = (tiling.item_rows + tiling.item_cols) // 4 * tiling.step
     values_alive = block * min(chains, 2) + 2 * (tiling.item_rows + tiling.item_cols) + int(loads_per_step)
     tiles = ceil_div(product.rows, tiling.rows) * ceil_div(product.cols, tiling.cols)
     return Launch(
@@ -109,7 +118,7 @@ def multiply(
         local_bytes=2 * tiling.step * (tiling.rows + 4 + tiling.cols) * product.item_bytes,
         work=Work(
             multiplies=block * part_terms,
-            overhead=steps * (3 * local_reads_per_step + loading) + block * (2 * chains + c_cost),
+            overhead=steps * (3 * tiling.local_reads + loading) + block * (2 * chains + c_cost),
             waits=steps + 1,
             registers=values_alive * product.item_bytes // 4 + 32,
             traffic_bytes=traffic_bytes,

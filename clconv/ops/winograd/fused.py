@@ -50,9 +50,7 @@ class FusedWinograd:
         exchanged_items = TILE.points * 4 * (config.rows // config.item_rows) * config.cols
         local_items = max(staged_items, exchanged_items)
         steps = ceil_div(problem.group_channels, config.step)
-        block = config.item_rows * config.item_cols
         in_flight = staged_items // group_size
-        local_reads = config.step * (config.item_rows + config.item_cols) // 4
         convolve = Launch(
             "winograd/fused.cl",
             "convolve",
@@ -69,10 +67,10 @@ class FusedWinograd:
             group_size=group_size,
             local_bytes=local_items * problem.item_bytes,
             work=Work(
-                multiplies=steps * config.step * block,
-                overhead=steps * (3 * local_reads + 6 * in_flight) + 12 * block,
+                multiplies=steps * config.step * config.block,
+                overhead=steps * (3 * config.local_reads + 6 * in_flight) + 12 * config.block,
                 waits=steps + 2,
-                registers=(block + in_flight + 24) * problem.item_bytes // 4 + 16,
+                registers=(config.block + in_flight + 24) * problem.item_bytes // 4 + 16,
                 traffic_bytes=problem.least_bytes + weights.nbytes,
             ),
         )

@@ -9,8 +9,8 @@ from math import prod
 Matrix = tuple[tuple[Fraction, ...], ...]
 
 # For each number of points, those that come in pairs +p and -p. Infinity is always one more, and zero
-# is another where the number is even. Each set gives the least error gain among multiples of 1/8; these
-# keep A and B exact or nearly so in float32.
+# is another where the number is even. Each set came from a search for a low error gain among multiples of
+# 1/8, which keep A and B exact or nearly so in float32.
 PAIRED_POINTS = {
     3: "5/8",
     4: "1",

@@ -7,6 +7,7 @@ from math import prod
 from typing import Literal
 
 from clconv.device import Device
+from clconv.errors import shape_text
 from clconv.ops.limits import plain_group_size
 from clconv.ops.tensors import ceil_div, per_axis, tensors_of
 from clconv.ops.winograd.matrices import MOST_POINTS, PAIRED_POINTS, Transforms, transforms
@@ -83,9 +84,9 @@ def tiles_for(taps: tuple[int, ...]) -> tuple[Tile, ...]:
 
 def refusal(problem: Conv) -> Unsupported | None:
     """Why no Winograd solver can take this problem, if that is so."""
-    kernel = " x ".join(str(axis.taps) for axis in problem.axes)
+    kernel = shape_text(axis.taps for axis in problem.axes)
     if any(axis.stride > 1 for axis in problem.axes):
-        strides = " x ".join(str(axis.stride) for axis in problem.axes)
+        strides = shape_text(axis.stride for axis in problem.axes)
         return Unsupported(f"needs a stride of 1; this one is {strides}")
     if all(axis.taps == 1 for axis in problem.axes):
         return Unsupported(f"saves nothing on a kernel of {kernel}")
