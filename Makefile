@@ -18,7 +18,7 @@ lint: .venv/installed
 # These need Debian's oclgrind and pocl-opencl-icd, or the like.
 test-drivers: .venv/installed
 	CLCONV_DEVICE=oclgrind oclgrind --data-races $(BIN)/pytest --numprocesses auto -m tiny
-	CLCONV_DEVICE='portable computing' $(BIN)/pytest --numprocesses auto tests/test_contract.py
+	CLCONV_DEVICE='portable computing' $(BIN)/pytest --numprocesses auto tests/test_contract.py tests/test_transpose_contract.py
 
 clean:
 	rm -rf .venv out

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from clconv import files, job, selector
-from clconv.describe import Options, describe
+from clconv import files, selector
+from clconv.describe.conv import Options, describe
+from clconv.job.conv import ConvJob
 from clconv.runtime.discovery import open_device
 from clconv.timing import Timeline
 
@@ -66,7 +67,7 @@ def main() -> None:
         problem = describe(operands["input"], operands["weights"], None, Options(stride, padding))
         print(f"{name:22}", end="")
         for candidate in selector.rank(problem, context.device).candidates:
-            result = job.Job(problem, context, candidate, named=True).run(operands, Timeline())
+            result = ConvJob(problem, context, candidate, named=True).run(operands, Timeline())
             errors.append(np.linalg.norm(result - expected) / np.linalg.norm(expected))
             passed = errors[-1] <= problem.error_bound(candidate.solver.algo)
             failures += not passed

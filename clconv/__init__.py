@@ -1,13 +1,13 @@
-"""Fast convolutions on any OpenCL device."""
+"""Fast convolutions and transposes on any OpenCL device."""
 
 from typing import TYPE_CHECKING
 
 from clconv.errors import Error
 
 if TYPE_CHECKING:
-    from clconv.api import conv, devices
+    from clconv.api import conv, devices, transpose
 
-__all__ = ["Error", "conv", "devices"]
+__all__ = ["Error", "conv", "devices", "transpose"]
 
 
 def __getattr__(name: str) -> object:

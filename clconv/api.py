@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from math import gcd
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from clconv import job, selector
-from clconv.describe import Options, Padding, PerAxis, describe
+from clconv import selector
+from clconv.describe import conv as convs
+from clconv.describe import transpose as transposes
+from clconv.describe.conv import Padding, PerAxis
 from clconv.device import DeviceStatus
 from clconv.errors import InputError
+from clconv.job.conv import ConvJob, check_host_memory
+from clconv.job.passes import rank
+from clconv.job.transpose import TransposeJob
+from clconv.problem import Transpose
 from clconv.timing import Timeline
 
 if TYPE_CHECKING:
@@ -61,8 +70,8 @@ def conv(
     """
     given = {"input": x, "weights": w} | ({} if bias is None else {"bias": bias})
     operands = {name: as_operand(name, value) for name, value in given.items()}
-    options = Options(stride, padding, dilation, groups, activation, layout, weight_layout, precision)
-    problem = describe(operands["input"], operands["weights"], operands.get("bias"), options)
+    options = convs.Options(stride, padding, dilation, groups, activation, layout, weight_layout, precision)
+    problem = convs.describe(operands["input"], operands["weights"], operands.get("bias"), options)
     wanted = selector.wish(algo)
     on_host = {name: value for name, value in operands.items() if isinstance(value, np.ndarray)}
     on_device = {name: value for name, value in operands.items() if not isinstance(value, np.ndarray)}
@@ -74,9 +83,9 @@ def conv(
 
         context = arrays.context_of(on_device, device)
     else:
-        job.check_host_memory(problem)
+        check_host_memory(problem)
         context = open_device(device)
-    work = job.Job(problem, context, selector.choose(job.rank(problem, context), wanted), bool(wanted.flag))
+    work = ConvJob(problem, context, selector.choose(rank(problem, context), wanted), bool(wanted.flag))
     if not on_device:
         return work.run(on_host, Timeline())
 
@@ -84,6 +93,80 @@ def conv(
     if output.size:
         work.execute(on_host, arrays.buffers_of(on_device | {"output": output}, problem.dtype), Timeline())
     return output
+
+
+def transpose(
+    a: ArrayLike | DeviceArray,
+    axes: Sequence[int] | None = None,
+    *,
+    inplace: bool = False,
+    conjugate: bool = False,
+    scale: complex | None = None,
+    device: int | str | None = None,
+) -> Any:
+    """Permute the axes of `a` as `numpy.transpose` does, bit for bit, and store the result in C order.
+
+    Args:
+        a: An array of any type whose items have a fixed size.
+        axes: Which of `a`'s axes comes first, second and so on. By default they are reversed.
+        inplace: Put the result in `a`'s own memory, which must be writable and contiguous. Only the result
+            is meaningful afterwards.
+        conjugate: Conjugate complex numbers on the way.
+        scale: Then multiply by this number, keeping the type. For float and complex arrays.
+        device: An index into `devices()`, "cpu", "gpu", or part of a name.
+
+    Returns:
+        A NumPy array. If `a` is a `pyopencl.array.Array`, so is the result, on the same queue.
+
+    Raises:
+        Error: For bad arguments, and when the device fails.
+
+    >>> a = np.arange(6).reshape(2, 3)
+    >>> transpose(a, inplace=True).tolist()
+    [[0, 3], [1, 4], [2, 5]]
+    """
+    array = as_operand("input", a)
+    problem = transposes.describe(array, transposes.Options(axes, conjugate, scale))
+    # Reading the axes in the order in which they lie spares a copy of a view, or of a Fortran array.
+    order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    stored, problem = array.transpose(order), problem.stored_as(order)
+    if not isinstance(stored, np.ndarray):
+        return transpose_on_device(stored, problem, inplace, device)
+    if inplace and not (isinstance(a, np.ndarray) and stored.flags.writeable and stored.flags.c_contiguous):
+        raise InputError("inplace=True needs a writable, contiguous array. Pass a copy, or leave it out.")
+    if not problem.nbytes:
+        return np.empty(problem.output_shape, problem.dtype)
+
+    from clconv.runtime.discovery import open_device
+
+    context = open_device(device)
+    data = np.ascontiguousarray(stored).reshape(-1).view(np.uint8)
+    is_cpu, alignment = context.device.type == "cpu", gcd(data.ctypes.data, problem.alignment)
+    if is_cpu and (alignment >= problem.dtype.itemsize or not problem.changes_values):
+        problem = replace(problem, alignment=alignment)
+    wanted = selector.wish("inplace" if inplace else "auto", kind=Transpose)
+    result = TransposeJob(problem, context, selector.choose(rank(problem, context), wanted)).run(
+        data, Timeline(), inplace
+    )
+    return result.view(problem.dtype).reshape(problem.output_shape)
+
+
+def transpose_on_device(
+    array: DeviceArray, problem: Transpose, inplace: bool, device: int | str | None
+) -> DeviceArray:
+    from clconv.runtime import arrays
+
+    context = arrays.context_of({"input": array}, device)
+    shape = problem.output_shape
+    result = arrays.reshaped(array, shape) if inplace else arrays.empty_beside(array, shape, problem.dtype)
+    if problem.nbytes:
+        buffers = arrays.buffers_of({"input": array, "output": result}, problem.dtype)
+        # The array is one buffer, whatever limit the driver states.
+        whole = max(context.device.max_buffer_bytes, 2 * problem.nbytes)
+        ranking = selector.rank(problem, replace(context.device, max_buffer_bytes=whole))
+        wanted = selector.wish("inplace" if inplace else "copy", kind=Transpose)
+        TransposeJob(problem, context, selector.choose(ranking, wanted)).run_on_device(buffers)
+    return result
 
 
 def as_operand(name: str, value: Any) -> NDArray[Any] | DeviceArray:

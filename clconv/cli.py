@@ -4,18 +4,21 @@ import os
 import signal
 import sys
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer import Argument, Option
 
 from clconv import report
 from clconv.commands import flags
-from clconv.errors import Error, InputError
+from clconv.errors import Error, InputError, Interrupted
 
-INTERRUPTED = 130
+if TYPE_CHECKING:
+    from clconv.commands.shared import Settings
+
+INTERRUPTED = Interrupted.exit_code
 
 app = typer.Typer(
     add_completion=False,
@@ -24,12 +27,22 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-Json = Annotated[bool, Option("--json", help="Print one JSON object instead of a table.")]
-
 
 def valued(metavar: str, help: str, *names: str) -> Any:
     """An option that takes a value."""
     return Option(*names, metavar=metavar, help=help)
+
+
+Output = Annotated[str | None, valued("OUT", "The result: FILE.npy or FILE.h5[::NAME].", "--output", "-o")]
+Solver = Annotated[str | None, valued("NAME", "One exact solver, as --explain lists them.")]
+Device = Annotated[str | None, valued("WHICH", "An index, cpu, gpu or part of a name; also CLCONV_DEVICE.")]
+Explain = Annotated[bool, Option("--explain", help="List each solver's estimate or refusal.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Plan from the files' headers; run nothing.")]
+Repeat = Annotated[int, Option(metavar="N", min=1, max=10**6, help="Time the median of N passes.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of a table.")]
+Report = Annotated[str | None, valued("FILE", "Save the timings as .csv or .json.", "--report")]
+Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no table.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -37,7 +50,7 @@ def overview(
     context: typer.Context,
     version: Annotated[bool, Option("--version", help="Print the version and exit.")] = False,
 ) -> None:
-    """Convolve tensors in npy and HDF5 files on any OpenCL device."""
+    """Convolve and transpose tensors in npy and HDF5 files on any OpenCL device."""
     if version:
         from importlib import metadata
 
@@ -49,11 +62,10 @@ def overview(
 
 @app.command()
 def run(
+    context: typer.Context,
     input: Annotated[str, Argument(metavar="INPUT", help="The images, as FILE or FILE::NAME.")],
     second: Annotated[str | None, Argument(metavar="WEIGHTS", help="The filters, likewise.")] = None,
-    output: Annotated[
-        str | None, valued("OUT", "The result: FILE.npy or FILE.h5[::NAME].", "--output", "-o")
-    ] = None,
+    output: Output = None,
     weights: Annotated[
         str | None, valued("TENSOR", "Another way to give WEIGHTS.", "--weights", "--kernel")
     ] = None,
@@ -69,22 +81,18 @@ def run(
     weight_layout: Annotated[str | None, valued("AXES", "oihw (usual), hwio, ohwi, ihwo, oiw...")] = None,
     precision: Annotated[str | None, valued("NAME", "fp32, or fp64 (usual for float64 input).")] = None,
     algo: Annotated[str, valued("NAME", "auto, direct, convgemm (or im2col) or winograd.")] = "auto",
-    solver: Annotated[str | None, valued("NAME", "One exact solver, as --explain lists them.")] = None,
-    device: Annotated[
-        str | None, valued("WHICH", "An index, cpu, gpu or part of a name; also CLCONV_DEVICE.")
-    ] = None,
+    solver: Solver = None,
+    device: Device = None,
     check: Annotated[bool, Option("--check", help="Compare with a float64 reference.")] = False,
-    explain: Annotated[bool, Option("--explain", help="List each solver's estimate or refusal.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Plan from the files' headers; run nothing.")] = False,
-    repeat: Annotated[int, Option(metavar="N", min=1, max=10**6, help="Time the median of N passes.")] = 1,
+    explain: Explain = False,
+    dry_run: DryRun = False,
+    repeat: Repeat = 1,
     max_memory: Annotated[str | None, valued("SIZE", "Bound tensors and workspace, as in 2GiB.")] = None,
     json: Json = False,
-    report_file: Annotated[
-        Path | None, valued("FILE", "Save the timings as .csv or .json.", "--report")
-    ] = None,
+    report_file: Report = None,
     compress: Annotated[str, valued("NAME", "For HDF5 output: none, gzip or lzf.")] = "none",
-    force: Annotated[bool, Option("--force", help="Replace an existing output.")] = False,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Print no table.")] = False,
+    force: Force = False,
+    quiet: Quiet = False,
 ) -> None:
     """Convolve INPUT with WEIGHTS, as a network layer does.
 
@@ -93,7 +101,7 @@ def run(
       clconv run images.npy layer.h5::weights --pad same -o out.h5 --check
     """
     from clconv.commands import run as command
-    from clconv.describe import Options
+    from clconv.describe.conv import Options
 
     filters = second if weights is None else weights
     if filters is None or None not in (second, weights):
@@ -110,25 +118,74 @@ def run(
         weight_layout=weight_layout,
         precision=precision,
     )
-    request = command.Request(
-        tensors={"input": input, "weights": filters} | ({} if bias is None else {"bias": bias}),
-        output=output,
-        options=options,
-        algo=algo,
-        solver=solver,
-        device=device,
-        check=check,
-        explain=explain,
-        dry_run=dry_run,
-        repeat=repeat,
-        max_memory=None if max_memory is None else flags.size("--max-memory", max_memory),
-        json=json,
-        report=report_file,
-        compress=compress,
-        force=force,
-        quiet=quiet,
-    )
-    command.run(request)
+    tensors = {"input": input, "weights": filters} | ({} if bias is None else {"bias": bias})
+    command.run(tensors, output, options, settings_in(context))
+
+
+@app.command()
+def transpose(
+    context: typer.Context,
+    input: Annotated[str, Argument(metavar="INPUT", help="The array, as FILE or FILE::NAME.")],
+    output: Output = None,
+    in_place: Annotated[bool, Option("--in-place", help="Change INPUT itself: an npy or HDF5 file.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Finish an --in-place job that was stopped.")] = False,
+    axes: Annotated[str | None, valued("N,N...", "The new order of the axes; reversed unless told.")] = None,
+    conjugate: Annotated[bool, Option("--conjugate", help="Conjugate complex numbers.")] = False,
+    scale: Annotated[str | None, valued("X", "Then multiply by this number, such as 0.5 or 2j.")] = None,
+    algo: Annotated[str, valued("NAME", "auto, inplace or copy: how the device's memory is used.")] = "auto",
+    solver: Solver = None,
+    device: Device = None,
+    check: Annotated[bool, Option("--check", help="Compare with NumPy.")] = False,
+    explain: Explain = False,
+    dry_run: DryRun = False,
+    repeat: Repeat = 1,
+    max_memory: Annotated[
+        str | None,
+        valued("SIZE", "Work in blocks within this, as in 2GiB; half of what is free unless told."),
+    ] = None,
+    json: Json = False,
+    report_file: Report = None,
+    compress: Annotated[
+        str | None, valued("NAME", "For HDF5 output: none, gzip or lzf; else the input's.")
+    ] = None,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Permute the axes of INPUT, as numpy.transpose does.
+
+    \b
+    Examples:
+      clconv transpose scan.h5::frames --axes 1,2,0 -o out.h5
+      clconv transpose huge.npy --in-place
+    """
+    from clconv.commands.transpose import Command
+    from clconv.describe.transpose import Options
+
+    if resume and not in_place:
+        raise InputError("--resume finishes an --in-place job. Give both flags.")
+    if in_place and output is not None:
+        raise InputError("Give either -o or --in-place, not both.")
+    if output is None and not (in_place or dry_run):
+        raise InputError("Say where the result goes, as in -o out.npy, or add --in-place or --dry-run.")
+    order = None if axes is None else flags.axes(axes)
+    factor = None if scale is None else flags.number("--scale", scale)
+    command = Command(Options(order, conjugate, factor), settings_in(context))
+    if in_place:
+        command.over_itself(input, resume)
+    else:
+        command.to_output(input, output)
+
+
+def settings_in(context: typer.Context) -> "Settings":
+    """The values of the flags that all jobs share."""
+    from clconv.commands.shared import Settings
+
+    given = {field.name: context.params[field.name] for field in fields(Settings)}
+    if given["max_memory"] is not None:
+        given["max_memory"] = flags.size("--max-memory", given["max_memory"])
+    if given["report_file"] is not None:
+        given["report_file"] = Path(given["report_file"])
+    return Settings(**given)
 
 
 @app.command()
@@ -172,6 +229,9 @@ def invoke(arguments: list[str]) -> int:
     except typer.TyperException as error:
         report.say(f"Error: {error.format_message().rstrip('.')}. See --help.")
         return error.exit_code
+    except Interrupted as interrupt:
+        report.say(str(interrupt))
+        return INTERRUPTED
     except Error as error:
         report.say(f"Error: {error}")
         return error.exit_code

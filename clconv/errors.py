@@ -15,6 +15,12 @@ class InputError(Error, ValueError):
     exit_code = 2
 
 
+class Interrupted(Error):
+    """Ctrl-C, where there is more to say than that."""
+
+    exit_code = 130
+
+
 def shape_text(shape: Iterable[int]) -> str:
     """Write a shape as messages and tables show it: `8 x 3 x 224`."""
     return " x ".join(map(str, shape)) or "a scalar"

@@ -1,12 +1,13 @@
 """A plan is data: the buffers and kernel launches that solve a problem on a device."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Protocol, Self, TypeVar
 
 from clconv.device import Device
-from clconv.problem import Conv
+from clconv.problem import Step
 
+Problem_contra = TypeVar("Problem_contra", contravariant=True)
 Config = TypeVar("Config")
 
 
@@ -28,6 +29,12 @@ class Work:
     waits: float  # how often it stalls on global memory
     registers: int  # 32-bit values that it keeps alive
     traffic_bytes: int  # global memory that the whole launch reads and writes
+    efficiency: float = 1  # the share of the memory's bandwidth that its pattern of accesses can reach
+
+    @classmethod
+    def of_moving(cls, nbytes: int, efficiency: float) -> Self:
+        """The work of a launch that only reads these bytes and writes them elsewhere."""
+        return cls(0, 0, 0, 0, 2 * nbytes, efficiency)
 
 
 @dataclass(frozen=True)
@@ -35,19 +42,34 @@ class Launch:
     """One run of a kernel over a one-dimensional grid.
 
     `defines` are always compiled in. `extents` are compiled in too where the plan is specialised,
-    and are otherwise passed at run time. A name in both is a define.
+    and are otherwise passed at run time. A name in both is a define, and a tuple is a list.
     """
 
     file: str
     kernel: str
     stage: str
     defines: Mapping[str, int | str]
-    extents: Mapping[str, int]
+    extents: Mapping[str, int | tuple[int, ...]]
     arguments: tuple[Buffer | int | None, ...]
     groups: int
     group_size: int
     work: Work
     local_bytes: int = 0
+
+    def rebound(self, buffers: Mapping[str, Buffer]) -> Self:
+        """The same launch with other buffers in place of those of these names."""
+        arguments = (
+            buffers.get(each.name, each) if isinstance(each, Buffer) else each for each in self.arguments
+        )
+        return replace(self, arguments=tuple(arguments))
+
+
+class PlannedStep(NamedTuple):
+    """How a plan transposes one batch of matrices in place, for `--explain`."""
+
+    step: Step
+    method: str
+    scratch_bytes: int
 
 
 @dataclass(frozen=True)
@@ -60,6 +82,7 @@ class Plan:
 
     launches: tuple[Launch, ...]
     specialised: bool = True
+    steps: tuple[PlannedStep, ...] = ()
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -78,14 +101,14 @@ class Unsupported:
     reason: str
 
 
-class Solver(Protocol[Config]):
+class Solver(Protocol[Problem_contra, Config]):
     """One algorithm. It only computes plans: it opens no device and builds nothing."""
 
     name: str
     algo: str
 
-    def configs(self, problem: Conv, device: Device) -> list[Config]:
+    def configs(self, problem: Problem_contra, device: Device) -> list[Config]:
         """The settings worth ranking. The most modest comes last: its refusal is the one shown."""
 
-    def plan(self, problem: Conv, device: Device, config: Config) -> Plan | Unsupported:
+    def plan(self, problem: Problem_contra, device: Device, config: Config) -> Plan | Unsupported:
         """The launches that solve the problem within the device's limits, or why there are none."""

@@ -6,16 +6,21 @@ import csv
 import io
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from clconv.errors import shape_text, size_text
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from clconv.device import DeviceStatus
     from clconv.files.tensor import Tensor
-    from clconv.job import Job
+    from clconv.job.conv import ConvJob
+    from clconv.job.transpose import TransposeJob
+    from clconv.problem import Problem, Transpose
     from clconv.reference import Check
     from clconv.selector import Ranking
     from clconv.timing import Timeline
@@ -71,21 +76,51 @@ def figure(value: float | None) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
 
 
-def plan_record(job: Job) -> Record:
-    problem, chosen = job.problem, job.chosen
+def job_record(job: ConvJob | TransposeJob, problem: Problem) -> Record:
     return {
         "device": job.context.device.name,
         "problem": problem.key,
-        "algo": chosen.solver.algo,
-        "solver": chosen.solver.name,
-        "config": str(chosen.config),
+        "algo": job.chosen.solver.algo,
+        "solver": job.chosen.solver.name,
+        "config": job.chosen.title,
+        "shape": list(problem.output_shape),
+        "workspace_bytes": job.chosen.plan.workspace_bytes,
+    }
+
+
+def conv_record(job: ConvJob) -> Record:
+    problem = job.problem
+    return job_record(job, problem) | {
         "input_shape": list(problem.input_shape),
         "weight_shape": list(problem.weight_shape),
-        "shape": list(problem.output_shape),
         "dtype": problem.dtype,
         "flops": problem.flops,
-        "workspace_bytes": chosen.plan.workspace_bytes,
     }
+
+
+def transpose_record(problem: Transpose, jobs: Sequence[TransposeJob]) -> Record:
+    """`jobs` are those of a file's blocks, the largest first."""
+    steps = [
+        {**each.step._asdict(), "method": each.method, "scratch_bytes": each.scratch_bytes}
+        for each in jobs[0].chosen.plan.steps
+    ]
+    return job_record(jobs[0], problem) | {
+        "dtype": type_name(problem.dtype),
+        "bytes": problem.nbytes,
+        "workspace_bytes": max(job.chosen.plan.workspace_bytes for job in jobs),
+        "block_shape": list(jobs[0].problem.shape),
+        "steps": steps,
+    }
+
+
+def idle_record(tensor: Tensor) -> Record:
+    """The keys that every job has, where there was nothing to do."""
+    nothing = dict.fromkeys(("device", "algo", "solver"))
+    return nothing | {"shape": list(tensor.shape), "dtype": type_name(tensor.dtype), "workspace_bytes": 0}
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    return dtype.name if dtype.kind in "biufc" else str(dtype)
 
 
 def timing_record(timeline: Timeline) -> Record:
@@ -114,7 +149,7 @@ def ranking_record(ranking: Ranking) -> Record:
     able = [
         {
             "solver": each.solver.name,
-            "config": str(each.config),
+            "config": each.title,
             "estimate_ms": each.estimate_ms,
             "workspace_bytes": each.plan.workspace_bytes,
         }
@@ -124,23 +159,72 @@ def ranking_record(ranking: Ranking) -> Record:
     return {"solvers": able + unable, "counts_builds": ranking.counts_builds}
 
 
-def show_run(record: Record) -> None:
-    x, w, y = (shape_text(record[key]) for key in ("input_shape", "weight_shape", "shape"))
-    show(f"{record['device']}, {record['solver']}: ({x}) * ({w}) -> ({y}) {record['dtype']}")
+def show_job(record: Record) -> None:
+    operands = " * ".join(
+        f"({shape_text(record[key])})" for key in ("input_shape", "weight_shape") if key in record
+    )
+    result = f"({shape_text(record['shape'])}) {record['dtype']}"
+    show(f"{record['device']}, {record['solver']}: {operands} -> {result}")
     if "solvers" in record:
         show_ranking(record)
-    workspace = f"Workspace {size_text(record['workspace_bytes'])}."
+        if record.get("steps"):
+            show_steps(record["steps"])
+    space = f"Workspace {size_text(record['workspace_bytes'])}."
+    if record.get("blocks", 1) > 1:
+        space += f" {record['blocks']:,} blocks of up to {shape_text(record['block_shape'])}."
+    if "journal_bytes" in record:
+        space += f" Journal {size_text(record['journal_bytes'])}."
     if not record["stages"]:
-        show(f"{workspace} Nothing was run.")
+        show(f"{space} Nothing was run.")
         return
-    rows = [[s["name"], *map(figure, (s["ms"], s["gflop_per_s"], s["gb_per_s"]))] for s in record["stages"]]
-    show_table(["stage", ">ms", ">GFLOP/s", ">GB/s"], [*rows, ["total", figure(record["total_ms"]), "", ""]])
+
+    computes = "flops" in record
+    columns = {">ms": "ms"} | ({">GFLOP/s": "gflop_per_s"} if computes else {}) | {">GB/s": "gb_per_s"}
+    stages = [*record["stages"], {"name": "total", "ms": record["total_ms"]}]
+    show_table(
+        ["stage", *columns], [[s["name"], *(figure(s.get(key)) for key in columns.values())] for s in stages]
+    )
     if ms := record["kernel_ms"]:
-        show(f"Kernels {figure(ms)} ms: {figure(record['flops'] / ms / 1e6)} useful GFLOP/s. {workspace}")
-    if "error" in record:
+        work, unit = (
+            (record["flops"], "useful GFLOP/s")
+            if computes
+            else (2 * record["bytes"], "GB/s read and written")
+        )
+        space = f"Kernels {figure(ms)} ms: {figure(work / ms / 1e6)} {unit}. {space}"
+    show(space)
+    if "error" in record and computes:
         error = "without bound" if record["error"] is None else f"{record['error']:.2g}"
         verdict = "passed" if record["check_passed"] else "FAILED"
         show(f"Check {verdict}: error {error} against float64, over {record['checked_outputs']:,} outputs.")
+    elif "error" in record:
+        show(f"Check passed: {record['checked_outputs']:,} items agree with NumPy's.")
+
+
+def show_steps(steps: Sequence[Record]) -> None:
+    rows = [
+        [
+            str(number),
+            *(f"{each[key]:,}" for key in ("batch", "rows", "cols", "item_bytes")),
+            size_text(each["scratch_bytes"]),
+            each["method"],
+        ]
+        for number, each in enumerate(steps, 1)
+    ]
+    show_table([">step", ">matrices", ">rows", ">columns", ">item, bytes", ">scratch", "method"], rows)
+    show("")
+
+
+@contextmanager
+def progress(shown: bool) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal's stderr, moved by the share of the work that is done."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not (shown and sys.stderr.isatty())
+    ) as bar:
+        task = bar.add_task("Transposing", total=1)
+        yield lambda share: bar.update(task, completed=share)
 
 
 def show_ranking(record: Record) -> None:
@@ -195,8 +279,7 @@ def tensor_record(tensor: Tensor) -> Record:
     return {
         "name": tensor.name,
         "shape": list(tensor.shape),
-        "dtype": tensor.stored_as
-        or (tensor.dtype.name if tensor.dtype.kind in "biufc" else str(tensor.dtype)),
+        "dtype": tensor.stored_as or type_name(tensor.dtype),
         "big_endian": tensor.dtype.str.startswith(">"),
         "chunks": tensor.chunks and list(tensor.chunks),
         "compression": tensor.compression,

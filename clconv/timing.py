@@ -27,7 +27,17 @@ class Timeline:
         stage, start = Stage(name, nbytes=nbytes), perf_counter()
         yield stage
         stage.ms += (perf_counter() - start) * 1e3
-        self.stages.append(stage)
+        self.add(stage)
+
+    def add(self, stage: Stage) -> None:
+        """Stages of one name, such as those of a file's blocks, add up."""
+        total = next((each for each in self.stages if each.name == stage.name), None)
+        if total is None:
+            self.stages.append(stage)
+        else:
+            total.ms += stage.ms
+            total.nbytes += stage.nbytes
+            total.flops += stage.flops
 
     @property
     def kernel_ms(self) -> float:

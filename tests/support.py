@@ -1,10 +1,12 @@
 """What several test files share: a reference that owes nothing to the product, and a guarded runner."""
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from clconv.device import Device
+from clconv.ops import SOLVERS
 from clconv.plan import Unsupported
 from clconv.problem import Axis, Conv
 from clconv.runtime.executor import Executor
@@ -12,6 +14,7 @@ from clconv.runtime.opencl import cl
 
 ROOT = Path(__file__).parents[1]
 RECORDED = sorted(path.stem for path in (ROOT / "tests" / "devices").glob("*.json"))
+CONV_SOLVERS = SOLVERS[Conv]
 GUARD_BYTES = 4096  # a multiple of any device's alignment for sub-buffers
 
 
@@ -96,21 +99,26 @@ def run_plan(context, problem, plan, arrays, given=None):
     return result
 
 
-def run_guarded(context, problem, plan, arrays):
-    """Run a plan in buffers that start as NaN and lie between NaNs, which must stay as they were."""
+@contextmanager
+def guarded_buffers(context, plan):
+    """A plan's buffers by name. They start as NaN and lie between NaNs, which must stay as they were."""
     wholes, given = {}, {}
     for buffer in plan.buffers:
         poison = np.full(buffer.nbytes + 2 * GUARD_BYTES, 0xFF, np.uint8)
         wholes[buffer] = cl.Buffer(context.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=poison)
         given[buffer.name] = wholes[buffer].get_sub_region(GUARD_BYTES, buffer.nbytes)
-    result = run_plan(context, problem, plan, arrays, given)
+    yield given
 
     for buffer, whole in wholes.items():
         guard = np.empty(GUARD_BYTES, np.uint8)
         for offset in (0, GUARD_BYTES + buffer.nbytes):
             cl.enqueue_copy(context.queue, guard, whole, src_offset=offset)
             assert (guard == 0xFF).all(), f"a kernel wrote outside the {buffer.name}"
-    return result
+
+
+def run_guarded(context, problem, plan, arrays):
+    with guarded_buffers(context, plan) as given:
+        return run_plan(context, problem, plan, arrays, given)
 
 
 def assert_right(context, solver, problem, plan, note=""):

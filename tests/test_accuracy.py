@@ -5,13 +5,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from support import error, expected, layer, operands, plans, recorded_device, run_guarded
+from support import CONV_SOLVERS, error, expected, layer, operands, plans, recorded_device, run_guarded
 
 from clconv import selector
-from clconv.ops import SOLVERS
 from clconv.ops.winograd.matrices import PAIRED_POINTS, transforms
 
-by_solver = pytest.mark.parametrize("solver", SOLVERS, ids=lambda solver: solver.name)
+by_solver = pytest.mark.parametrize("solver", CONV_SOLVERS, ids=lambda solver: solver.name)
 
 
 def one_channel_dominates(arrays):
@@ -59,7 +58,7 @@ def test_each_channel_of_a_5000_term_sum_is_within_the_float32_bound_with_every_
     ids=lambda value: getattr(value, "key", ""),
 )
 def test_each_channel_is_within_the_bound_with_every_winograd_tile_on_offer(context, problem, bound):
-    solver = next(each for each in SOLVERS if each.name == "winograd-staged")
+    solver = next(each for each in CONV_SOLVERS if each.name == "winograd-staged")
     one_per_tile = {
         config.split(" ")[0]: plan for config, plan in plans(solver, problem, context.device).items()
     }
@@ -93,7 +92,9 @@ def test_an_inf_just_past_a_kernel_that_is_summed_in_uneven_steps_is_not_read(co
     problem = layer(1, 1, 8, (40, 40), (23, 1))
     arrays = operands(problem)
     arrays["input"][0, 0, 23] = np.inf
-    plan = next(iter(plans(SOLVERS[0], problem, replace(recorded_device("h100"), local_bytes=4096)).values()))
+    plan = next(
+        iter(plans(CONV_SOLVERS[0], problem, replace(recorded_device("h100"), local_bytes=4096)).values())
+    )
     assert 23 % plan.launches[0].defines["STEP_TAPS_H"]
 
     assert np.isfinite(run_guarded(context, problem, plan, arrays)[:, :, 0]).all()
@@ -112,7 +113,7 @@ def test_values_that_overflow_only_inside_a_transform_give_finite_outputs(contex
 
 def test_a_split_sum_gives_the_same_bits_every_time(context):
     problem = layer(1, 400, 8, (4, 4), 3)
-    solver = next(each for each in SOLVERS if each.name == "convgemm-implicit")
+    solver = next(each for each in CONV_SOLVERS if each.name == "convgemm-implicit")
     *_, plan = plans(solver, problem, recorded_device("h100")).values()
     assert len(plan.launches) == 2
     assert len({run_guarded(context, problem, plan, operands(problem)).tobytes() for _ in range(3)}) == 1

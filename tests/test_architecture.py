@@ -6,8 +6,8 @@ from support import ROOT
 
 # A module may import only from its own entry and from those after it.
 LAYERS = [
-    "__main__", "cli", "commands", "report", "__init__", "api", "job", "selector", "files", "runtime",
-    "reference", "ops", "describe", "layouts", "timing", "plan", "problem", "device", "errors",
+    "__main__", "cli", "commands", "report", "__init__", "api", "stream", "job", "selector", "files",
+    "runtime", "reference", "ops", "describe", "timing", "plan", "problem", "boxes", "device", "errors",
 ]  # fmt: skip
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from support import assert_right, layer, plans, recorded_device
+from support import CONV_SOLVERS, assert_right, layer, plans, recorded_device
 
-from clconv.ops import SOLVERS
+from clconv.ops.relayout import Relayout
 
 # Each configuration runs on these. Between them they pass every tile size, and fill none exactly.
 EVERY_CONFIG = {
@@ -50,7 +50,7 @@ def accepted(shapes):
     device = recorded_device("h100")
     return [
         pytest.param(solver, problem, turn, id=f"{solver.name}, {name}")
-        for solver in SOLVERS
+        for solver in CONV_SOLVERS
         for turn, (name, problem) in enumerate(shapes.items())
         if plans(solver, problem, device)
     ]
@@ -71,7 +71,7 @@ def test_every_edge_shape_is_right(context, solver, problem, turn):
     assert_right(context, solver, problem, replace(plan, specialised=turn % 3 == 2), config)
 
 
-@pytest.mark.parametrize("solver", SOLVERS, ids=lambda solver: solver.name)
+@pytest.mark.parametrize("solver", CONV_SOLVERS, ids=lambda solver: solver.name)
 def test_64_bit_offsets_give_the_same_answer(context, solver):
     problem = layer(2, 4, 6, (7, 8), 3, pad=1, bias=True)
     *_, plan = plans(solver, problem, context.device).values()
@@ -81,7 +81,7 @@ def test_64_bit_offsets_give_the_same_answer(context, solver):
 
 @pytest.mark.parametrize("name", ["convgemm-explicit", "winograd-staged"])
 def test_a_workspace_in_slabs_leaves_no_seams(context, name):
-    solver = next(each for each in SOLVERS if each.name == name)
+    solver = next(each for each in CONV_SOLVERS if each.name == name)
     problem = layer(3, 6, 4, (23, 21), 3, pad=1, groups=2, bias=True)
     *_, plan = plans(
         solver, problem, replace(context.device, memory_bytes=problem.least_bytes + 30_000)
@@ -94,5 +94,13 @@ def test_a_workspace_in_slabs_leaves_no_seams(context, name):
 
 def test_the_plan_for_a_device_with_one_lane_and_little_local_memory_is_right(context):
     problem = layer(1, 3, 9, (12, 13), (7, 9), stride=(2, 1), pad=2)
-    for config, plan in list(plans(SOLVERS[0], problem, recorded_device("least")).items())[::2]:
-        assert_right(context, SOLVERS[0], problem, plan, config)
+    for config, plan in list(plans(CONV_SOLVERS[0], problem, recorded_device("least")).items())[::2]:
+        assert_right(context, CONV_SOLVERS[0], problem, plan, config)
+
+
+@pytest.mark.parametrize("layout", ["nhwc", "chwn", "nwh"])
+def test_a_plan_between_two_transposes_gives_the_same_answer(context, layout):
+    problem = layer(3, 5 if "c" in layout else 1, 6, (9, 11), 3, bias=True, layout=layout)
+    relayout = Relayout.of(problem, context.device)
+    *_, plan = plans(CONV_SOLVERS[0], relayout.problem, relayout.device).values()
+    assert_right(context, CONV_SOLVERS[0], problem, replace(relayout.around(plan), specialised=False))

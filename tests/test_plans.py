@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from support import RECORDED, ROOT, layer, plans, recorded_device
+from support import CONV_SOLVERS, RECORDED, ROOT, layer, plans, recorded_device
 
 from benchmarks.layers import read_layers
 from clconv import selector
@@ -23,8 +23,8 @@ def test_every_plan_respects_the_devices_limits_and_direct_always_has_one(name):
     device = recorded_device(name)
     for problem in LAYERS.values():
         problem = replace(problem, batch=min(8, problem.batch))
-        assert plans(SOLVERS[0], problem, device)
-        for plan in (plan for solver in SOLVERS for plan in plans(solver, problem, device).values()):
+        assert plans(CONV_SOLVERS[0], problem, device)
+        for plan in (plan for solver in CONV_SOLVERS for plan in plans(solver, problem, device).values()):
             assert max(launch.group_size for launch in plan.launches) <= device.max_group_size
             assert max(launch.local_bytes for launch in plan.launches) <= device.local_bytes
             assert max(buffer.nbytes for buffer in plan.buffers) <= device.max_buffer_bytes
@@ -61,6 +61,16 @@ def test_auto_takes_the_solver_that_suits_the_kind_of_layer(problem, solver):
     assert (chosen.solver.name, chosen.plan.specialised) == (solver, True)
 
 
+def test_an_unusual_layout_is_transposed_for_a_layer_bound_by_memory_unless_there_is_no_room():
+    problem = layer(16, 320, 320, (40, 40), 3, pad=1, groups=320, layout="nhwc")
+    roomy, tight = (
+        best(problem, replace(H100, memory_bytes=each)).plan for each in (2**33, problem.least_bytes)
+    )
+
+    assert [launch.stage for launch in roomy.launches][::2] == ["reorder input", "reorder output"]
+    assert (len(tight.launches), tight.workspace_bytes) == (1, 0)
+
+
 def test_a_small_job_builds_one_kernel_that_serves_other_shapes_too():
     plan = best(layer(1, 32, 32, (16, 16), 3)).plan
     assert (len(plan.launches), plan.specialised) == (1, False)
@@ -85,4 +95,5 @@ def test_a_tensor_past_the_largest_buffer_is_refused():
 
 
 def test_solver_names_are_unique():
-    assert len({solver.name for solver in SOLVERS}) == len(SOLVERS)
+    names = [solver.name for solvers in SOLVERS.values() for solver in solvers]
+    assert len(set(names)) == len(names)

@@ -4,11 +4,10 @@ import numpy as np
 import scipy.signal
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_right, expected, layer, operands, plans
+from support import CONV_SOLVERS, assert_right, expected, layer, operands, plans
 
 import clconv
 from clconv import reference
-from clconv.ops import SOLVERS
 
 
 @st.composite
@@ -44,7 +43,7 @@ def problems(draw):
 @settings(max_examples=20)
 @given(problems(), st.randoms(use_true_random=False))
 def test_every_solver_is_right_with_its_extents_compiled_in(context, problem, random):
-    for solver in SOLVERS:
+    for solver in CONV_SOLVERS:
         if offered := list(plans(solver, problem, context.device).items()):
             config, plan = random.choice(offered)
             assert_right(context, solver, problem, plan, f"{solver.name} {config}")

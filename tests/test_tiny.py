@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ROOT, error, expected, layer, operands, plans, recorded_device, run_plan
+from support import CONV_SOLVERS, ROOT, error, expected, layer, operands, plans, recorded_device, run_plan
+from transposing import assert_transposes, plan_transpose
 
-from clconv.ops import SOLVERS
+from clconv.problem import Transpose
 from clconv.runtime.source import expand
 
 pytestmark = pytest.mark.tiny
@@ -31,7 +32,7 @@ def cases(solver, problem, device):
     ("solver", "problem"),
     [
         pytest.param(solver, problem, id=f"{solver.name}, {name}")
-        for solver in SOLVERS
+        for solver in CONV_SOLVERS
         for name, problem in SHAPES.items()
         if cases(solver, problem, recorded_device("h100"))
     ],
@@ -51,14 +52,50 @@ def test_no_kernel_races_or_strays(context, capfd, solver, problem):
         assert error(result[finite], truth[finite]) < 1e-5
 
 
+def transposing(solver, shape, axes=(1, 0), dtype="u4", scratch=0.1, **options):
+    def planned(device, form):
+        problem = Transpose(shape, axes, np.dtype(dtype), **options)
+        limits = {"type": form, "local_bytes": 2048, "max_group_size": 64, "max_buffer_bytes": 4096}
+        return problem, plan_transpose(solver, problem, replace(device, **limits), scratch)
+
+    return planned
+
+
+TRANSPOSES = {
+    "copy": transposing("copy", (5, 7, 9, 6), (2, 0, 3, 1)),
+    "small matrices": transposing("skinny", (50, 3, 5), (0, 2, 1), "V3"),
+    "square": transposing("square", (37, 37), dtype="c8", conjugate=True),
+    "chains and cycles of lines": transposing("factor", (5, 13, 67), (1, 0, 2)),
+    "margins": transposing("any", (41, 61)),
+    "tall": transposing("skinny", (2003, 3), scratch=0.02),
+    "wide": transposing("skinny", (3, 2003), scratch=0.02),
+    "runs of tall blocks": transposing("skinny", (509, 11), scratch=0.012),
+    "runs of wide blocks": transposing("skinny", (11, 509), scratch=0.012),
+}
+
+
+@pytest.mark.parametrize("form", ["gpu", "cpu"])
+@pytest.mark.parametrize("name", TRANSPOSES)
+def test_no_transpose_races_or_strays(context, capfd, name, form):
+    problem, plan = TRANSPOSES[name](context.device, form)
+    assert_transposes(context, problem, replace(plan, specialised=form == "gpu"), guarded=False)
+    assert capfd.readouterr().err == ""
+
+
 def test_the_tiny_shapes_reach_every_kernel_file():
     device = recorded_device("h100")
     launched = {
         launch.file
-        for solver in SOLVERS
+        for solver in CONV_SOLVERS
         for problem in SHAPES.values()
         for plan in cases(solver, problem, device)
         for launch in plan.launches
+    }
+    launched |= {
+        launch.file
+        for case in TRANSPOSES.values()
+        for form in ("gpu", "cpu")
+        for launch in case(device, form)[1].launches
     }
     reached = set(re.findall(r'#line 1 "(.+)"', "".join(map(expand, [*launched, "probe.cl"]))))
     ops = ROOT / "clconv" / "ops"

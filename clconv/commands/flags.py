@@ -20,6 +20,23 @@ def numbers(flag: str, text: str) -> list[int]:
         raise InputError(f"{flag} takes whole numbers, such as 2 or 2,1, not {text!r}.") from None
 
 
+def axes(text: str) -> list[int] | str:
+    """`2,0,1`. Other text is refused later, where the array's shape can be shown."""
+    try:
+        return numbers("--axes", text)
+    except InputError:
+        return text
+
+
+def number(flag: str, text: str) -> complex:
+    """`2`, `1e-3` or `1+2j`."""
+    try:
+        value = complex(text.replace(" ", ""))
+    except ValueError:
+        raise InputError(f"{flag} takes a number, such as 0.5, 1e-3 or 1+2j, not {text!r}.") from None
+    return value if value.imag else value.real
+
+
 def padding(text: str) -> str | list[list[int]]:
     """`1`, `1,2`, `0:1,0:1`, `same` or `valid`."""
     if text.strip().lower() in ("same", "valid"):

@@ -2,15 +2,16 @@
 
 import difflib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
+from clconv.boxes import Box
 from clconv.errors import Error, InputError, one_of, shape_text
 from clconv.files import hdf5, npy, npz, safetensors
-from clconv.files.tensor import Format, Tensor
+from clconv.files.tensor import Bytes, Format, Reader, Tensor
 
 FORMATS: tuple[Format, ...] = (npy, npz, safetensors, hdf5)
 CHOICES_SHOWN = 12
@@ -36,6 +37,10 @@ def recognise(path: Path) -> Format | None:
     """A file's format by its content."""
     with path.open("rb") as file:
         head = file.read(16)
+    if head.startswith(npy.UNFINISHED):
+        raise InputError(
+            f"{path} is an unfinished transpose. Unless that is still running, {npy.resume_advice(path)}"
+        )
     return next((each for each in FORMATS if each.recognises(path, head)), None)
 
 
@@ -131,3 +136,16 @@ def choices(path: Path, tensors: list[Tensor]) -> str:
 def read(tensor: Tensor) -> NDArray[Any]:
     with reading(tensor.path):
         return format_of(tensor.path).read(tensor)
+
+
+@contextmanager
+def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
+    with ExitStack() as closing:
+        with reading(tensor.path):
+            read_box = closing.enter_context(format_of(tensor.path).read_blocks(tensor, spill))
+
+        def guarded(box: Box) -> Bytes:
+            with reading(tensor.path):
+                return read_box(box)
+
+        yield guarded

@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -53,6 +53,30 @@ def locked(path: Path) -> Iterator[None]:
     with opened(path.resolve().parent) as folder:
         fcntl.flock(folder, fcntl.LOCK_EX)
         yield
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[Callable[[], None]]:
+    """Be the only one to use an existing file, or fail at once.
+
+    Readers take a shared lock, in this process too. The function that this gives admits them, and still
+    bars a second claim.
+    """
+    check_writable(path)
+    busy = InputError(f"{path} is in use by another command or program. Wait until that ends.")
+
+    with path.open("r+b") as file:
+
+        def lock(kind: int) -> None:
+            try:
+                fcntl.flock(file, kind | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise busy from None
+            if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                raise busy  # it has just been replaced
+
+        lock(fcntl.LOCK_EX)
+        yield lambda: lock(fcntl.LOCK_SH)
 
 
 @contextmanager

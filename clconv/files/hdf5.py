@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clconv.files.tensor import Tensor
+from clconv import boxes
+from clconv.boxes import Box
+from clconv.files.tensor import Bytes, Reader, Tensor
 
 if TYPE_CHECKING:
     import h5py
@@ -147,6 +152,37 @@ def read(tensor: Tensor) -> NDArray[Any]:
     with open_file(tensor.path) as file:
         dataset = follow(file, str(tensor.name))
         return unpack(np.asarray(dataset[()]), dataset.attrs)
+
+
+@contextmanager
+def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
+    with open_file(tensor.path) as file:
+        dataset = follow(file, str(tensor.name))
+
+        def read_box(box: Box) -> Bytes:
+            data = np.zeros(prod(boxes.shape_of(box)) * dataset.dtype.itemsize, np.uint8)
+            transfer(dataset.id.read, dataset, box, data)
+            return data
+
+        yield read_box
+
+
+def transfer(read_or_write: Callable[..., None], dataset: h5py.Dataset, box: Box, data: Bytes) -> None:
+    """Move a box between a dataset and flat bytes."""
+    import h5py
+
+    shape, in_file = boxes.shape_of(box), dataset.id.get_space()
+    if box:
+        in_file.select_hyperslab(tuple(side.start for side in box), shape)
+    # Text and records go as they are stored, since a conversion would redo their padding.
+    stored = dataset.id.get_type()
+    as_stored = dataset.dtype.kind in "SV" and stored.get_size() == dataset.dtype.itemsize
+    read_or_write(
+        h5py.h5s.create_simple(shape),
+        in_file,
+        data,
+        stored if as_stored else h5py.h5t.py_create(dataset.dtype),
+    )
 
 
 def unpack(stored: NDArray[Any], attributes: h5py.AttributeManager) -> NDArray[Any]:

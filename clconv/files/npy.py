@@ -1,6 +1,7 @@
 """NumPy's .npy files."""
 
-import warnings
+import fcntl
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,14 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clconv.errors import InputError
-from clconv.files.tensor import Tensor, require_length
+from clconv.files import npy_header
+from clconv.files.raw import RawArray, write_at
+from clconv.files.tensor import Reader, Tensor, Writer, require_length
 
 TITLE = "npy"
 SUFFIXES: tuple[str, ...] = (".npy",)
+UNFINISHED = b"\x93CLCONV\n"  # stands in for the magic string while the file is transposed in place
 
 
 def recognises(path: Path, head: bytes) -> bool:
     return head.startswith(b"\x93NUMPY")
+
+
+def is_or_was_one(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(len(UNFINISHED))
+    return recognises(path, head) or head == UNFINISHED
 
 
 def tensors(path: Path) -> list[Tensor]:
@@ -31,27 +41,47 @@ def find(path: Path, name: str) -> Tensor | None:
 
 
 def read(tensor: Tensor) -> NDArray[Any]:
-    with tensor.path.open("rb") as file:
+    with steady(tensor) as file:
+        file.seek(0)
         return read_array(file)
 
 
-def write(path: Path, array: NDArray[Any]) -> None:
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
-        # Unlike NumPy's own writer, this reports why a write failed.
-        file.write(array.reshape(-1).view(np.uint8).data)
+@contextmanager
+def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
+    with steady(tensor) as file:
+        yield data_in(file, tensor).read
+
+
+@contextmanager
+def steady(tensor: Tensor) -> Iterator[IO[bytes]]:
+    """The open file, at its data, which no `--in-place` can change meanwhile."""
+    with tensor.path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        if read_header(file, tensor.path.stat().st_size, Tensor(tensor.path, None)) != tensor:
+            raise InputError(f"{tensor.path} changed while the job was being planned. Try again.")
+        yield file
+
+
+def data_in(file: IO[bytes], tensor: Tensor) -> RawArray:
+    """The array that starts at a file's position."""
+    shape = tensor.shape[::-1] if tensor.fortran_order else tensor.shape
+    return RawArray(file.fileno(), file.tell(), shape, tensor.dtype.itemsize)
+
+
+@contextmanager
+def write_blocks(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Iterator[Writer]:
+    with path.open("wb", buffering=0) as file:
+        header = npy_header.new(shape, dtype)
+        write_at(file.fileno(), header, 0)
+        yield RawArray(file.fileno(), len(header), shape, dtype.itemsize).write
 
 
 def read_header(file: IO[bytes], length: int, place: Tensor) -> Tensor:
     """Complete `place` from the header of an npy stream that is `length` bytes long."""
-    with old_headers_allowed():
-        # Version 3 differs from 2 only in how the field names of a structured type are encoded.
-        is_first = np.lib.format.read_magic(file) == (1, 0)
-        parse = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-        shape, _, dtype = parse(file)
+    shape, fortran_order, dtype = npy_header.parse(npy_header.read(file))
     if min(shape, default=0) < 0:
         raise ValueError(f"the shape is {shape}")
-    tensor = replace(place, shape=shape, dtype=dtype)
+    tensor = replace(place, shape=shape, dtype=dtype, fortran_order=fortran_order)
     if dtype.hasobject:
         fault = "holds pickled Python objects, which could run code when loaded. Save it as a numeric array."
         return replace(tensor, fault=fault)
@@ -59,14 +89,11 @@ def read_header(file: IO[bytes], length: int, place: Tensor) -> Tensor:
     return tensor
 
 
+def resume_advice(path: Path) -> str:
+    name = f"./{path}" if str(path).startswith("-") else str(path)
+    return f"finish it with `clconv transpose {shlex.quote(name)} --in-place --resume`."
+
+
 def read_array(file: IO[bytes]) -> NDArray[Any]:
-    with old_headers_allowed():
+    with npy_header.quietly():
         return np.lib.format.read_array(file, allow_pickle=False)
-
-
-@contextmanager
-def old_headers_allowed() -> Iterator[None]:
-    """NumPy reads Python 2's headers well, but warns."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        yield

@@ -1,14 +1,19 @@
 """NumPy's .npz files: zip archives of npy files."""
 
+import shutil
+import tempfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from clconv.errors import InputError
-from clconv.files import npy
-from clconv.files.tensor import Tensor
+from clconv.files import atomic, npy, npy_header
+from clconv.files.tensor import Reader, Tensor
 
 TITLE = "npz"
 SUFFIXES: tuple[str, ...] = (".npz",)
@@ -45,3 +50,18 @@ def find(path: Path, name: str) -> Tensor | None:
 def read(tensor: Tensor) -> NDArray[Any]:
     with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
         return npy.read_array(file)
+
+
+@contextmanager
+def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
+    if spill is None:
+        yield lambda _: read(tensor).ravel("K").view(np.uint8)
+        return
+    atomic.check_room(spill / tensor.path.name, 2 * tensor.nbytes)
+    with tempfile.TemporaryFile(dir=spill) as unpacked:
+        with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
+            npy_header.read(file)
+            shutil.copyfileobj(file, unpacked)
+        unpacked.flush()
+        unpacked.seek(0)
+        yield npy.data_in(unpacked, tensor).read

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from clconv import files
+from clconv.describe.values import choice
 from clconv.errors import InputError
 from clconv.files import atomic, hdf5, npy
-from clconv.files.tensor import Tensor
+from clconv.files.inherit import Heritage
+from clconv.files.tensor import Tensor, Writer
 
 if TYPE_CHECKING:
     import h5py
@@ -30,42 +33,78 @@ class Output:
     path: Path
     dataset: str | None
     force: bool
-    compression: str | None
+    compression: str | None  # None keeps that of the dataset that is transposed
+    nbytes: int
 
     @property
     def label(self) -> str:
         return Tensor(self.path, self.dataset).label
 
     def write(self, array: NDArray[Any]) -> None:
+        with self.writing(array.shape, array.dtype) as write_box:
+            write_box(tuple(map(range, array.shape)), array.reshape(-1).view(np.uint8))
+
+    @contextmanager
+    def writing(
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        chunks: tuple[int, ...] | None = None,
+        transpose_of: tuple[Tensor, Sequence[int]] | None = None,
+    ) -> Iterator[Writer]:
+        """Write a box at a time. The output appears when all have been written."""
         # Another command may have got there while this one worked, so the checks are made again.
         if self.dataset is None:
             with ExitStack() as until_renamed, atomic.replacing(self.path) as draft:
-                npy.write(draft, array)
+                with npy.write_blocks(draft, shape, dtype) as write_box:
+                    yield write_box
                 until_renamed.enter_context(atomic.locked(self.path))
                 self.check_replaceable()
             return
         with atomic.locked(self.path):
             self.check_replaceable()
-            self.check_room(array.nbytes)
-            with atomic.replacing(self.path) as draft:
-                self._write_dataset(draft, array)
+            self.check_room()
+            with atomic.replacing(self.path) as draft, self._open_draft(draft) as file:
+                dataset = self._create(file, {"shape": shape, "dtype": dtype, "chunks": chunks}, transpose_of)
+                yield (
+                    lambda box, data: (
+                        hdf5.transfer(dataset.id.write, dataset, box, data) if data.size else None
+                    )
+                )
 
-    def check_room(self, nbytes: int) -> None:
-        atomic.check_room(self.path, nbytes + (self.path.stat().st_size if self._adds_to_file() else 0))
+    def check_type(self, dtype: np.dtype[Any]) -> None:
+        if self.dataset is not None:
+            import h5py
 
-    def check_replaceable(self, inputs: Sequence[Tensor] = ()) -> None:
+            try:
+                h5py.h5t.py_create(dtype, logical=True)
+            except (TypeError, ValueError):
+                raise InputError(f"HDF5 has no type for items of {dtype}. Write an .npy file.") from None
+
+    def check_room(self) -> None:
+        atomic.check_room(self.path, self.nbytes + (self.path.stat().st_size if self._adds_to_file() else 0))
+
+    def check_replaceable(self, inputs: Sequence[Tensor] = (), or_else: str = "") -> None:
         if not self.path.exists():
             return
         if adding := self._adds_to_file():
             with files.reading(self.path), hdf5.open_file(self.path) as file:
                 taken = self._is_taken(file)
+                if (
+                    taken
+                    and self.force
+                    and "REFERENCE_LIST" in getattr(hdf5.follow(file, str(self.dataset)), "attrs", ())
+                ):
+                    raise InputError(
+                        f"{self.label} is a dimension scale that is in use. Write another name with -o."
+                    )
                 overwritten = [each for each in inputs if taken and self._is_same_dataset(file, each)]
         else:
             taken, overwritten = True, [each for each in inputs if each.path.samefile(self.path)]
         if overwritten:
             raise InputError(
                 f"The output {self.label} is the same as {overwritten[0].label}, which would be lost. "
-                "Choose another output."
+                f"Choose another output{or_else}."
             )
         if taken and not self.force:
             what = self.label if adding else self.path
@@ -98,20 +137,45 @@ class Output:
         with hdf5.open_file(tensor.path) as source:
             return bool(hdf5.follow(source, str(tensor.name)) == hdf5.follow(file, str(self.dataset)))
 
-    def _write_dataset(self, draft: Path, array: NDArray[Any]) -> None:
+    def _open_draft(self, draft: Path) -> h5py.File:
         import h5py
 
         if adding := self._adds_to_file():
             shutil.copyfile(self.path, draft)
         # With a chunk cache, a full disk would surface while closing, where HDF5 crashes on it.
-        with h5py.File(draft, "r+" if adding else "w", rdcc_nbytes=0) as file:
-            if self._is_taken(file):
-                del file[self.dataset]
-            compression = self.compression if array.size else None
-            dataset = file.create_dataset(
-                self.dataset, data=array, compression=compression, shuffle=compression is not None
-            )
-            dataset.attrs["clconv_format"] = FORMAT_VERSION
+        return h5py.File(draft, "r+" if adding else "w", rdcc_nbytes=0)
+
+    def _create(
+        self, file: h5py.File, options: dict[str, Any], transpose_of: tuple[Tensor, Sequence[int]] | None
+    ) -> h5py.Dataset:
+        if self._is_taken(file):
+            self._remove(file)
+        if self.compression not in (None, "none") and options["shape"] and all(options["shape"]):
+            options |= {"compression": self.compression, "shuffle": True}
+        if transpose_of and content_of(transpose_of[0].path) is hdf5:
+            tensor, axes = transpose_of
+            with hdf5.open_file(tensor.path) as source:
+                heritage = Heritage(hdf5.follow(source, str(tensor.name)), axes)
+                options |= heritage.creation_options(keep_filters=self.compression is None)
+                dataset = file.create_dataset(self.dataset, **options)
+                home = Path(heritage.source.file.filename)
+                heritage.annotate(dataset, same_file=self._adds_to_file() and home.samefile(self.path))
+        else:
+            dataset = file.create_dataset(self.dataset, **options)
+        dataset.attrs["clconv_format"] = FORMAT_VERSION
+        return dataset
+
+    def _remove(self, file: h5py.File) -> None:
+        """Dimension scales list the datasets that use them, and must not list one that is gone."""
+        import h5py
+
+        if isinstance(file.get(self.dataset, getlink=True), h5py.HardLink):
+            old = file[self.dataset]
+            if "DIMENSION_LIST" in old.attrs and h5py.h5o.get_info(old.id).rc == 1:
+                for dimension in old.dims:
+                    for scale in dimension.values():
+                        dimension.detach_scale(scale)
+        del file[self.dataset]
 
 
 def content_of(path: Path) -> object:
@@ -119,8 +183,17 @@ def content_of(path: Path) -> object:
         return files.recognise(path) if path.is_file() else None
 
 
-def prepare(spec: str, inputs: Sequence[Tensor], nbytes: int, force: bool, compression: str) -> Output:
-    """Settle the format, by an existing file's content and then by the suffix, and check the place."""
+def compression_named(name: str | None) -> str | None:
+    return None if name is None else choice("--compress", name, COMPRESSIONS)
+
+
+def prepare(
+    spec: str, inputs: Sequence[Tensor], nbytes: int, force: bool, compression: str | None, or_else: str = ""
+) -> Output:
+    """Settle the format, by an existing file's content and then by the suffix, and check the place.
+
+    `or_else` ends the advice for an output that is one of the inputs.
+    """
     path, name = files.split(spec)
     atomic.check_writable(path)
     kind = content_of(path) or next(
@@ -132,13 +205,13 @@ def prepare(spec: str, inputs: Sequence[Tensor], nbytes: int, force: bool, compr
             raise InputError(f"{spec} does not name a dataset. Write it as {path}::NAME.")
     elif kind is not npy:
         raise InputError(f"{path} would be neither an npy nor an HDF5 file. Choose a new .npy or .h5 name.")
-    elif name is not None or compression != "none":
+    elif name is not None or compression not in (None, "none"):
         raise InputError(
             f"{path} is an npy file, which has neither names nor compression. Write an .h5 file."
         )
     else:
         dataset = None
-    output = Output(path, dataset, force, None if compression == "none" else compression)
-    output.check_replaceable(inputs)
-    output.check_room(nbytes)
+    output = Output(path, dataset, force, compression, nbytes)
+    output.check_replaceable(inputs, or_else)
+    output.check_room()
     return output

@@ -1,6 +1,8 @@
 """safetensors files: the length of a JSON header in 8 bytes, the header, then little-endian data."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clconv.files.tensor import Tensor, require_length
+from clconv.boxes import Box
+from clconv.files.raw import RawArray
+from clconv.files.tensor import Bytes, Reader, Tensor, require_length
 
 TITLE = "safetensors"
 SUFFIXES: tuple[str, ...] = (".safetensors",)
@@ -63,10 +67,21 @@ def find(path: Path, name: str) -> Tensor | None:
 
 
 def read(tensor: Tensor) -> NDArray[Any]:
+    with read_blocks(tensor, None) as read_box:
+        return read_box(tuple(map(range, tensor.shape))).view(tensor.dtype).reshape(tensor.shape)
+
+
+@contextmanager
+def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
     entries, start = read_header(tensor.path)
     entry = entries[str(tensor.name)]
-    offset = start + entry["data_offsets"][0]
-    values = np.fromfile(tensor.path, TYPES[entry["dtype"]], prod(tensor.shape), offset=offset)
-    if entry["dtype"] == "BF16":
-        values = (values.astype(np.uint32) << 16).view(np.float32)
-    return values.reshape(tensor.shape)
+    with tensor.path.open("rb") as file:
+        item_bytes = np.dtype(TYPES[entry["dtype"]]).itemsize
+        stored = RawArray(file.fileno(), start + entry["data_offsets"][0], tensor.shape, item_bytes)
+
+        def widened(box: Box) -> Bytes:
+            values = stored.read(box).view("<u2").astype(np.uint32)
+            values <<= 16
+            return values.view(np.uint8)
+
+        yield widened if entry["dtype"] == "BF16" else stored.read

@@ -1,5 +1,7 @@
 """A tensor in a file, as its header describes it."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -8,7 +10,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from clconv.boxes import Box
 from clconv.errors import InputError, size_text
+
+Bytes = NDArray[np.uint8]
+Reader = Callable[[Box], Bytes]  # gives a box of a tensor as flat bytes, with the axes as they are stored
+Writer = Callable[[Box, Bytes], None]
 
 UNKNOWN = np.dtype("V0")
 
@@ -24,6 +31,7 @@ class Tensor:
     stored_as: str | None = None
     chunks: tuple[int, ...] | None = None
     compression: str | None = None
+    fortran_order: bool = False
     is_alias: bool = False  # a second name of another tensor in the file
     fault: str | None = None  # why it cannot be read; it follows the tensor's label in a sentence
 
@@ -53,6 +61,13 @@ class Format(Protocol):
 
     def read(self, tensor: Tensor) -> NDArray[Any]:
         """The values, in any byte order and memory order."""
+
+    def read_blocks(self, tensor: Tensor, spill: Path | None) -> AbstractContextManager[Reader]:
+        """The stored values, a box at a time.
+
+        A format that can only be read in order may unpack into the folder `spill`. Without one, the only
+        box is the whole tensor.
+        """
 
 
 def require_length(label: object, described: int, present: int) -> None:

@@ -6,15 +6,34 @@ from clconv.ops.convgemm.explicit import ExplicitConvgemm
 from clconv.ops.convgemm.implicit import ImplicitConvgemm
 from clconv.ops.direct.depthwise import DepthwiseDirect
 from clconv.ops.direct.tiled import TiledDirect
+from clconv.ops.transpose.solvers import (
+    AnyShapeTranspose,
+    CopyTranspose,
+    FactorTranspose,
+    SkinnyTranspose,
+    SquareTranspose,
+    StepwiseTranspose,
+)
 from clconv.ops.winograd.fused import FusedWinograd
 from clconv.ops.winograd.staged import StagedWinograd
 from clconv.plan import Solver
+from clconv.problem import Conv, Problem, Transpose
 
-SOLVERS: tuple[Solver[Any], ...] = (
-    TiledDirect(),
-    DepthwiseDirect(),
-    ExplicitConvgemm(),
-    ImplicitConvgemm(),
-    StagedWinograd(),
-    FusedWinograd(),
-)
+SOLVERS: dict[type[Problem], tuple[Solver[Any, Any], ...]] = {
+    Conv: (
+        TiledDirect(),
+        DepthwiseDirect(),
+        ExplicitConvgemm(),
+        ImplicitConvgemm(),
+        StagedWinograd(),
+        FusedWinograd(),
+    ),
+    Transpose: (
+        CopyTranspose(),
+        SquareTranspose(),
+        FactorTranspose(),
+        SkinnyTranspose(),
+        AnyShapeTranspose(),
+        StepwiseTranspose(),
+    ),
+}

@@ -17,23 +17,28 @@ MOST_SLABS = 2**16
 def plan_within(problem: Conv, device: Device, launches: Iterable[Launch]) -> Plan | Unsupported:
     """The plan of these launches, or the first limit of the device that it passes."""
     plan = Plan(tuple(launches))
-    if (size := max(launch.group_size for launch in plan.launches)) > device.max_group_size:
+    if max(buffer.nbytes for buffer in plan.buffers) >= INT_REACH * problem.item_bytes:
+        # Workspace may outgrow tensors whose own offsets fit 32 bits.
+        plan = Plan(tuple(replace(each, defines={**each.defines, "INDEX": "long"}) for each in plan.launches))
+    return refusal(plan, device) or plan
+
+
+def refusal(plan: Plan, device: Device) -> Unsupported | None:
+    """The first limit of the device that a plan passes."""
+    if (size := max((launch.group_size for launch in plan.launches), default=0)) > device.max_group_size:
         return Unsupported(f"needs work-groups of {size}; the device allows {device.max_group_size}")
-    if (local := max(launch.local_bytes for launch in plan.launches)) > device.local_bytes:
+    if (local := max((launch.local_bytes for launch in plan.launches), default=0)) > device.local_bytes:
         return Unsupported(f"needs {local} bytes of local memory; the device has {device.local_bytes}")
-    buffers = plan.buffers
-    if (largest := max(buffer.nbytes for buffer in buffers)) > device.max_buffer_bytes:
+    sizes = [buffer.nbytes for buffer in plan.buffers]
+    if (largest := max(sizes, default=0)) > device.max_buffer_bytes:
         return Unsupported(
             f"needs a buffer of {size_text(largest)}; the device allows {size_text(device.max_buffer_bytes)}"
         )
-    if largest >= INT_REACH * problem.item_bytes:
-        # Workspace may outgrow tensors whose own offsets fit 32 bits.
-        plan = Plan(tuple(replace(each, defines={**each.defines, "INDEX": "long"}) for each in plan.launches))
-    if (total := sum(buffer.nbytes for buffer in buffers)) > device.memory_bytes:
+    if sum(sizes) > device.memory_bytes:
         return Unsupported(
-            f"needs {size_text(total)} of memory; {size_text(device.memory_bytes)} are allowed"
+            f"needs {size_text(sum(sizes))} of memory; {size_text(device.memory_bytes)} are allowed"
         )
-    return plan
+    return None
 
 
 def slab_width(

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import cast
 
+from numpy.typing import DTypeLike
 from pyopencl.array import Array as DeviceArray
 
 from clconv.errors import InputError
 from clconv.runtime.context import Context
 from clconv.runtime.opencl import cl, driver_errors
 
-__all__ = ["DeviceArray", "buffers_of", "context_of", "empty_beside"]
+__all__ = ["DeviceArray", "buffers_of", "context_of", "empty_beside", "reshaped"]
 
 adopt = lru_cache(maxsize=8)(Context)
 
@@ -29,12 +30,17 @@ def context_of(arrays: Mapping[str, DeviceArray], device: int | str | None) -> C
     return adopt(queue.device, queue.context)
 
 
-def empty_beside(array: DeviceArray, shape: tuple[int, ...], dtype: str) -> DeviceArray:
+def empty_beside(array: DeviceArray, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
     with driver_errors("allocating the output"):
         return DeviceArray(array.queue, shape, dtype, allocator=array.allocator)
 
 
-def buffers_of(arrays: Mapping[str, DeviceArray], dtype: str) -> dict[str, cl.Buffer]:
+def reshaped(array: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
+    """The same memory, read in C order."""
+    return DeviceArray(array.queue, shape, array.dtype, allocator=array.allocator, data=array.base_data)
+
+
+def buffers_of(arrays: Mapping[str, DeviceArray], dtype: DTypeLike) -> dict[str, cl.Buffer]:
     """The arrays' memory, once the caller's work on them has ended: our kernels run on another queue."""
     buffers = {}
     for name, array in arrays.items():

@@ -2,6 +2,8 @@
 
 import threading
 import warnings
+import weakref
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
@@ -48,6 +50,22 @@ class Context:
             self.queue = cl.CommandQueue(self.context, handle, cl.command_queue_properties.PROFILING_ENABLE)
         self._waiter = ThreadPoolExecutor(1)
         self.program = lru_cache(PROGRAMS_IN_MEMORY)(self._build)
+        self._idle_kernels: Callable[[str, str], list[cl.Kernel]] = lru_cache(PROGRAMS_IN_MEMORY)(
+            lambda *_: []
+        )
+
+    def kernel(self, text: str, name: str, user: object) -> cl.Kernel:
+        """A kernel whose arguments nobody else sets while `user` lives.
+
+        They are reused because pyopencl generates Python code for each new one, and never frees that.
+        """
+        idle = self._idle_kernels(text, name)
+        try:
+            kernel = idle.pop()
+        except IndexError:
+            kernel = cl.Kernel(self.program(text), name)
+        weakref.finalize(user, idle.append, kernel)
+        return kernel
 
     def wait(self) -> None:
         """Wait until the queue is empty. The driver's own wait is deaf to Ctrl-C, so a thread makes it."""

@@ -16,16 +16,28 @@ from clconv.runtime.source import assemble, index_type
 class Executor:
     """A plan that is ready to run. Arguments are bound once, so a pass costs only its launches.
 
-    `given` holds buffers that are on the device already, by name. The others are allocated here and
-    freed with this object.
+    `given` holds buffers that are on the device already, by name, and `lent` arrays of the host that
+    the device works in. The other buffers are allocated here and freed with this object.
     """
 
-    def __init__(self, context: Context, plan: Plan, given: Mapping[str, cl.Buffer] | None = None) -> None:
+    def __init__(
+        self,
+        context: Context,
+        plan: Plan,
+        given: Mapping[str, cl.Buffer] | None = None,
+        lent: Mapping[str, NDArray[Any]] | None = None,
+    ) -> None:
         self.plan = plan
         self.context = context
         self.queue = context.queue
         self.buffers = dict(given or {})
+        self.lent = lent or {}
         with driver_errors("allocating buffers"):
+            for name, array in self.lent.items():
+                access = cl.mem_flags.READ_WRITE if array.flags.writeable else cl.mem_flags.READ_ONLY
+                self.buffers[name] = cl.Buffer(
+                    context.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=array
+                )
             for buffer in plan.buffers:
                 if buffer.name not in self.buffers:
                     self.buffers[buffer.name] = cl.Buffer(
@@ -41,7 +53,7 @@ class Executor:
 
     def _bind(self, launch: Launch) -> cl.Kernel:
         source = assemble(launch, self.plan.specialised)
-        kernel = cl.Kernel(self.context.program(source.text), launch.kernel)
+        kernel = self.context.kernel(source.text, launch.kernel, self)
         kernel.set_arg(0, source.extents)
         for number, argument in enumerate(launch.arguments, 1):
             if isinstance(argument, int):
@@ -57,7 +69,14 @@ class Executor:
 
     def download(self, name: str, array: NDArray[Any]) -> None:
         with driver_errors(f"downloading the {name}"):
-            cl.enqueue_copy(self.queue, array, self.buffers[name])
+            if self.lent.get(name) is array:
+                # Mapping is what makes the device's work visible in a lent array.
+                view, _ = cl.enqueue_map_buffer(
+                    self.queue, self.buffers[name], cl.map_flags.READ, 0, array.shape, array.dtype
+                )
+                view.base.release(self.queue).wait()
+            else:
+                cl.enqueue_copy(self.queue, array, self.buffers[name])
 
     def enqueue(self) -> list[cl.Event]:
         """Start one pass, without waiting for it."""
@@ -67,8 +86,12 @@ class Executor:
         """Run one pass, and give each stage's milliseconds."""
         with driver_errors("running a kernel"):
             start = perf_counter()
-            events = self.enqueue()
-            self.context.wait()
+            try:
+                events = self.enqueue()
+                self.context.wait()
+            finally:
+                if self.lent:
+                    self.queue.finish()  # even after Ctrl-C, or kernels would outlive their memory
             wall_ms = (perf_counter() - start) * 1e3
             times = [max(event.profile.end - event.profile.start, 1) * 1e-6 for event in events]
         # Some drivers' timers run fast, and kernels cannot have taken longer than we waited.

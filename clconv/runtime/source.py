@@ -39,18 +39,19 @@ def index_type(launch: Launch) -> type[np.int32 | np.int64]:
 
 
 def assemble(launch: Launch, specialised: bool) -> Source:
-    extents = {name: value for name, value in launch.extents.items() if name not in launch.defines}
-    # C has no empty structs.
-    fields = {"unused": 0} if specialised else {name.lower(): value for name, value in extents.items()}
-    defines = {
-        "GROUP_SIZE": launch.group_size,
-        **launch.defines,
-        **{
-            name: f"((INDEX){value})" if specialised else f"extents.{name.lower()}"
-            for name, value in extents.items()
-        },
-    }
+    defines = {"GROUP_SIZE": launch.group_size, **launch.defines}
+    fields = {"unused": 0}  # C has no empty structs
+    for name, given in launch.extents.items():
+        if name in defines:
+            continue
+        listed = (given,) if isinstance(given, int) else given
+        values = {f"{name.lower()}_{number}": value for number, value in enumerate(listed)}
+        if specialised:
+            defines[name] = ", ".join(f"((INDEX){value})" for value in values.values())
+        else:
+            defines[name] = ", ".join(f"extents.{field}" for field in values)
+            fields |= values
     header = [f"#define {name} {value}" for name, value in defines.items()]
     header.append(f"typedef struct {{ INDEX {', '.join(fields)}; }} Extents;")
-    values = np.array(list(fields.values()), index_type(launch))
-    return Source("\n".join([*header, expand(launch.file), ""]), values.tobytes())
+    argument = np.array(list(fields.values()), index_type(launch))
+    return Source("\n".join([*header, expand(launch.file), ""]), argument.tobytes())

@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from clconv.describe import choice
+import numpy as np
+
+from clconv.describe.values import choice
 from clconv.device import Device
 from clconv.errors import InputError, one_of, size_text
 from clconv.ops import SOLVERS
+from clconv.ops.relayout import Relayout
 from clconv.plan import Plan, Solver, Unsupported
-from clconv.problem import Conv
+from clconv.problem import Conv, Problem, Transpose
 from clconv.selector import cost
 
-ALGOS = tuple(dict.fromkeys(solver.algo for solver in SOLVERS))
 ALIASES = {"im2col": "convgemm"}
 SMALL_JOB = 2**26  # flops, with 8 for each byte; below it, building takes far longer than running
 
@@ -21,10 +23,18 @@ SMALL_JOB = 2**26  # flops, with 8 for each byte; below it, building takes far l
 class Candidate:
     """A solver's best plan by the cost model."""
 
-    solver: Solver[Any]
+    solver: Solver[Any, Any]
     config: object
     plan: Plan
     estimate_ms: float
+
+    @property
+    def title(self) -> str:
+        """The plan in a few words."""
+        if self.config is not None:
+            return str(self.config)
+        methods = [each.method for each in self.plan.steps] or [each.stage for each in self.plan.launches]
+        return "; ".join(methods) or "nothing to move"
 
 
 @dataclass(frozen=True)
@@ -44,26 +54,34 @@ class Wish:
     flag: str | None
 
 
-def wish(algo: str = "auto", solver: str | None = None) -> Wish:
-    algo = choice("--algo", algo, ("auto", *ALGOS, *ALIASES))
+def wish(algo: str = "auto", solver: str | None = None, kind: type[Problem] = Conv) -> Wish:
+    solvers = SOLVERS[kind]
+    algos = dict.fromkeys(each.algo for each in solvers)
+    algo = choice("--algo", algo, ("auto", *algos, *(alias for alias in ALIASES if ALIASES[alias] in algos)))
     algo = ALIASES.get(algo, algo)
-    names = frozenset(each.name for each in SOLVERS if algo in ("auto", each.algo))
+    names = frozenset(each.name for each in solvers if algo in ("auto", each.algo))
     if solver is None:
         return Wish(names, None if algo == "auto" else "--algo")
-    solver = choice("--solver", solver, [each.name for each in SOLVERS])
+    solver = choice("--solver", solver, [each.name for each in solvers])
     if solver not in names:
         raise InputError(f"--solver {solver} is not a form of --algo {algo}. Give only one of the two.")
     return Wish(frozenset([solver]), "--solver")
 
 
 @lru_cache(maxsize=64)
-def rank(problem: Conv, device: Device) -> Ranking:
+def rank(problem: Problem, device: Device) -> Ranking:
     """A small job gets kernels that serve many shapes, and pays for each one that it builds."""
-    check_fit(problem, device)
+    if isinstance(problem, Conv):
+        check_fit(problem, device)
+    else:
+        check_transposable(problem, device)
     small = problem.flops + 8 * problem.least_bytes < SMALL_JOB
     candidates, refusals = [], []
-    for solver in SOLVERS:
+    relayout = Relayout.of(problem, device) if isinstance(problem, Conv) else None
+    for solver in SOLVERS[type(problem)]:
         answer = best_plan(solver, problem, device)
+        if relayout and not small and isinstance(answer, Candidate):
+            answer = in_either_layout(answer, relayout, device)
         if isinstance(answer, Unsupported):
             refusals.append((solver.name, answer.reason))
         else:
@@ -72,18 +90,29 @@ def rank(problem: Conv, device: Device) -> Ranking:
     return Ranking(tuple(candidates), tuple(refusals), counts_builds=small)
 
 
-def best_plan(solver: Solver[Any], problem: Conv, device: Device) -> Candidate | Unsupported:
+def best_plan(solver: Solver[Any, Any], problem: Problem, device: Device) -> Candidate | Unsupported:
     # An empty batch is refused or accepted as a batch of one would be, and then launches nothing.
-    planned = problem if problem.batch else replace(problem, batch=1)
+    planned = replace(problem, batch=1) if isinstance(problem, Conv) and not problem.batch else problem
     candidates, refusal = [], Unsupported("offers no configuration")
     for config in solver.configs(planned, device):
         plan = solver.plan(planned, device, config)
         if isinstance(plan, Unsupported):
             refusal = plan  # the most modest configuration comes last
         else:
-            plan = plan if problem.batch else Plan(())
+            plan = plan if planned is problem else Plan(())
             candidates.append(Candidate(solver, config, plan, cost.plan_ms(plan, device)))
     return min(candidates, key=lambda each: each.estimate_ms) if candidates else refusal
+
+
+def in_either_layout(as_it_lies: Candidate, relayout: Relayout, device: Device) -> Candidate:
+    """Kernels read any layout, but in an unusual one they use only a little of each cache line."""
+    strided_ms = cost.strided_ms(sum(each.nbytes for each in relayout.stand_ins.values()), device)
+    ways = [replace(as_it_lies, estimate_ms=as_it_lies.estimate_ms + strided_ms)]
+    usual = best_plan(as_it_lies.solver, relayout.problem, relayout.device)
+    if isinstance(usual, Candidate):
+        plan = relayout.around(usual.plan)
+        ways.append(replace(usual, plan=plan, estimate_ms=cost.plan_ms(plan, device)))
+    return min(ways, key=lambda each: each.estimate_ms)
 
 
 def check_fit(problem: Conv, device: Device) -> None:
@@ -101,6 +130,17 @@ def check_fit(problem: Conv, device: Device) -> None:
             f"The tensors take {size_text(problem.least_bytes)}, but {device.name} has "
             f"{size_text(device.memory_bytes)}. Split the batch, or choose another --device."
         )
+
+
+def check_transposable(problem: Transpose, device: Device) -> None:
+    if problem.nbytes > device.memory_bytes:
+        raise InputError(
+            f"The array takes {size_text(problem.nbytes)}, but {device.name} has "
+            f"{size_text(device.memory_bytes)}. Choose another --device, or save the array and use "
+            "`clconv transpose`, which works in blocks."
+        )
+    if problem.scale is not None and np.finfo(problem.dtype).bits == 64 and "fp64" not in device.features:
+        raise InputError(f"{device.name} has no float64 for --scale. Choose another --device.")
 
 
 def choose(ranking: Ranking, wanted: Wish) -> Candidate:

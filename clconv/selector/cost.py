@@ -24,6 +24,7 @@ class Rates:
     unit_gb_per_s: float
     launch_us: float
     build_ms: float
+    strided_passes: float
     unit_registers: int
     unit_local_bytes: int
     unit_items: int
@@ -53,7 +54,7 @@ def launch_ms(launch: Launch, device: Device, rates: Rates) -> float:
     limits_ns = (
         groups * bundles * instructions * rates.instruction_ns,
         rounds * (instructions * rates.alone_instruction_ns + work.waits * rates.wait_ns),
-        work.traffic_bytes / (rates.unit_gb_per_s * device.compute_units),
+        work.traffic_bytes / (work.efficiency * rates.unit_gb_per_s * device.compute_units),
     )
     total_ns: float = sum(limit**OVERLAP for limit in limits_ns) ** (1 / OVERLAP)
     return rates.launch_us * 1e-3 + total_ns * 1e-6
@@ -62,6 +63,12 @@ def launch_ms(launch: Launch, device: Device, rates: Rates) -> float:
 def plan_ms(plan: Plan, device: Device) -> float:
     rates = rates_for(device.type)
     return sum(launch_ms(launch, device, rates) for launch in plan.launches)
+
+
+def strided_ms(nbytes: int, device: Device) -> float:
+    """What a convolution loses on tensors of this size whose width is not their last axis."""
+    rates = rates_for(device.type)
+    return rates.strided_passes * nbytes / (rates.unit_gb_per_s * device.compute_units) * 1e-6
 
 
 def build_ms(plan: Plan, device: Device) -> float:

@@ -1,6 +1,5 @@
-"""Judge a result against the plain sum in float64, for `--check`."""
+"""Judge a convolution against the plain sum in float64."""
 
-from dataclasses import dataclass
 from math import inf, prod
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clconv.problem import Conv
+from clconv.reference.verdict import Check
 
 Array = NDArray[Any]
 
@@ -16,15 +16,6 @@ MOST_VALUES = 2**24
 MOST_PRODUCTS = 2**31
 LEAST_POSITIONS = 32
 VALUES_AT_ONCE = 2**20
-
-
-@dataclass(frozen=True)
-class Check:
-    """`error` is relative to the reference. `fault` says why the result is wrong, if it is."""
-
-    error: float
-    outputs: int
-    fault: str | None
 
 
 def check(problem: Conv, algo: str, x: Array, w: Array, bias: Array | None, result: Array) -> Check:

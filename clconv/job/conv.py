@@ -1,13 +1,11 @@
-"""Carry out one convolution: what the command line and the Python API have in common."""
+"""Carry out one convolution."""
 
 from __future__ import annotations
 
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from statistics import median
-from time import perf_counter
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +13,9 @@ from numpy.typing import NDArray
 
 from clconv import selector
 from clconv.errors import InputError, size_text
+from clconv.job import passes
 from clconv.problem import Conv
-from clconv.timing import Stage, Timeline
+from clconv.timing import Timeline
 
 if TYPE_CHECKING:
     from clconv.runtime.context import Context
@@ -38,15 +37,8 @@ def check_host_memory(problem: Conv, max_memory: int | None = None) -> None:
         raise InputError(f"{needs}, but this machine has {size_text(installed)} of memory. Split the input.")
 
 
-def rank(problem: Conv, context: Context, max_memory: int | None = None) -> selector.Ranking:
-    device = context.device
-    if max_memory is not None and max_memory < device.memory_bytes:
-        device = replace(device, memory_bytes=max_memory)
-    return selector.rank(problem, device)
-
-
 @dataclass(frozen=True)
-class Job:
+class ConvJob:
     """A problem, with the device and the plan that will solve it."""
 
     problem: Conv
@@ -73,19 +65,14 @@ class Job:
         """Leave the output on the device. `resident` holds the tensors that are there already."""
         from clconv.runtime.executor import Executor
 
-        with timeline.stage("compile") as compiling:
+        with timeline.stage("compile"):
             executor = Executor(self.context, self.chosen.plan, resident)
         with timeline.stage("upload", sum(self.problem.tensor_bytes[name] for name in operands)):
             for name, array in operands.items():
                 # A buffer takes raw bytes, so byte order, item type and strides are settled here.
                 executor.upload(name, np.ascontiguousarray(array, self.problem.dtype))
 
-        start = perf_counter()
-        passes = [executor.run()]
-        # Some drivers finish compiling at a kernel's first launch.
-        compiling.ms += max(0.0, (perf_counter() - start) * 1e3 - sum(passes[0].values()))
-        passes += [executor.run() for _ in range(repeat - 1)]
-        timeline.stages += self._kernel_stages(passes)
+        passes.record_median(executor, passes.first_pass(executor, timeline), repeat, timeline)
 
         if self.named and executor.alarmed():
             warnings.warn(
@@ -95,15 +82,3 @@ class Job:
                 stacklevel=4,
             )
         return executor
-
-    def _kernel_stages(self, passes: list[dict[str, float]]) -> list[Stage]:
-        """The stages of the median pass. Their rates count all that the kernels do, padding too."""
-        middle = median(sum(each.values()) for each in passes)
-        # With an even number of passes the median lies between two.
-        nearest = min(passes, key=lambda each: abs(sum(each.values()) - middle))
-        scale = middle / sum(nearest.values())
-        stages = {name: Stage(name, ms * scale, is_kernel=True) for name, ms in nearest.items()}
-        for launch in self.chosen.plan.launches:
-            stages[launch.stage].nbytes += launch.work.traffic_bytes
-            stages[launch.stage].flops += int(2 * launch.work.multiplies * launch.groups * launch.group_size)
-        return list(stages.values())

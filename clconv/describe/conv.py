@@ -1,17 +1,16 @@
-"""Turn the shapes and options that a user gives into a problem, or say what is wrong with them."""
+"""From tensors' shapes and a user's options to a convolution."""
 
-import operator
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 
-from clconv import layouts
-from clconv.errors import InputError, one_of, shape_text
+from clconv.describe import layouts
+from clconv.describe.values import Shaped, choice, listed, whole_number
+from clconv.errors import InputError, shape_text
 from clconv.problem import Axis, Conv
 
 PerAxis = int | Sequence[int]
@@ -20,16 +19,6 @@ Padding = int | str | Sequence[int | Sequence[int]]
 # Far above any real layer, and low enough that a tile's coordinates fit 32 bits.
 LARGEST_STEP = 2**16
 LARGEST_PAD = 2**24
-
-
-class Shaped(Protocol):
-    """An array, or the header of one."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -73,14 +62,6 @@ def describe(x: Shaped, w: Shaped, bias: Shaped | None, options: Options) -> Con
         relu=choice("--activation", options.activation or "none", ("none", "relu")) == "relu",
         dtype=working_type(x.dtype, options.precision),
     )
-
-
-def choice(flag: str, given: object, allowed: Sequence[str]) -> str:
-    """One of the allowed words, in any letter case."""
-    word = str(given).strip().lower()
-    if word not in allowed:
-        raise InputError(f"{flag} takes {one_of(allowed)}, not {given!r}.")
-    return word
 
 
 def working_type(stored: np.dtype[Any], precision: str | None) -> Literal["float32", "float64"]:
@@ -140,21 +121,6 @@ def fitting_flags(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: O
             with suppress(InputError):
                 match_shapes(x_shape, w_shape, replace(options, **guess))
                 yield " ".join(f"--{name.replace('_', '-')} {value}" for name, value in guess.items())
-
-
-def whole_number(flag: str, given: Any, least: int, most: int = sys.maxsize) -> int:
-    try:
-        number = operator.index(given)
-    except TypeError:
-        raise InputError(f"{flag} takes whole numbers, not {given!r}.") from None
-    if not least <= number <= most:
-        span = f"from {least}" if number < least else f"up to {most}"
-        raise InputError(f"{flag} takes numbers {span}, not {number}.")
-    return number
-
-
-def listed(given: Any) -> list[Any]:
-    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
 
 
 def per_axis(flag: str, given: Any, space: str) -> list[Any]:

@@ -1,0 +1,233 @@
+"""Time clconv's transposes: `python -m benchmarks.transposes`.
+
+On a GPU they are set beside a copy kernel and torch, and on a CPU beside NumPy. It prints Markdown tables.
+Every result is checked before it is timed.
+"""
+
+import argparse
+from collections.abc import Callable
+from math import isqrt
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+
+import clconv
+from benchmarks.layers import print_cells
+from clconv import boxes, selector
+from clconv.errors import shape_text, size_text
+from clconv.ops.tensors import round_up
+from clconv.plan import Plan
+from clconv.problem import Transpose
+from clconv.runtime.context import Context
+from clconv.runtime.discovery import open_device
+from clconv.runtime.executor import Executor
+from clconv.runtime.opencl import cl
+
+PASSES = 9
+GROUP = 256
+LARGEST_GRID = 2**30
+
+
+def case(*shape: int, axes: tuple[int, ...] = (1, 0), dtype: str = "float32") -> Transpose:
+    return Transpose(shape, axes, np.dtype(dtype))
+
+
+CASES = [
+    case(8192, 8192),
+    case(16384, 16384),
+    case(12001, 12001),
+    case(64, 2048, 2048, axes=(0, 2, 1)),
+    case(8192, 16384),
+    case(24576, 4096),
+    case(12000, 18000),
+    case(10007, 15013),
+    case(30011, 5003),
+    case(30_000_001, 3),
+    case(3, 30_000_001),
+    case(1_000_003, 100),
+    case(32, 64, 112, 112, axes=(0, 2, 3, 1)),
+    case(4320, 7680, 3, axes=(2, 0, 1), dtype="uint8"),
+]
+
+
+def random_cases(count: int, seed: int) -> list[Transpose]:
+    return [case(*sides) for sides in np.random.default_rng(seed).integers(1000, 20001, (count, 2)).tolist()]
+
+
+def title(problem: Transpose) -> str:
+    axes = "" if problem.axes == (1, 0) else f", axes {','.join(map(str, problem.axes))}"
+    return f"{shape_text(problem.shape)}{axes}" + f", {problem.dtype}" * (problem.dtype != "float32")
+
+
+def pattern_kernel(context: Context, name: str, item_bytes: int = 4) -> cl.Kernel:
+    item = {1: "uchar", 4: "uint"}[item_bytes]
+    source = Path(__file__).with_name("pattern.cl").read_text()
+    return cl.Kernel(context.program(f"#define ITEM {item}\n{source}"), name)
+
+
+def checked(context: Context, problem: Transpose, plan: Plan) -> Executor:
+    """Run a plan once, on the pattern, and stop unless every item is right."""
+    executor, item_bytes = Executor(context, plan), problem.dtype.itemsize
+
+    def on_each_part(name: str, role: str, *arguments: object) -> None:
+        kernel, first = pattern_kernel(context, name, item_bytes), 0
+        for buffer in (each for each in plan.buffers if each.role == role):
+            count = buffer.nbytes // item_bytes
+            place = executor.buffers[buffer.name], np.uint64(first), np.uint64(count)
+            for start in range(0, count, LARGEST_GRID):
+                grid = round_up(min(LARGEST_GRID, count - start), GROUP)
+                kernel(context.queue, (grid,), (GROUP,), *place, *arguments, global_offset=(start,))
+            first += count
+
+    on_each_part("fill", "operand")
+    executor.run()
+    pitches = boxes.pitches(problem.shape)
+    axes = np.array([(problem.shape[axis], pitches[axis]) for axis in reversed(problem.axes)], np.uint64)
+    wrong = np.zeros(1, np.int32)
+    table, flag = (
+        cl.Buffer(context.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each) for each in (axes, wrong)
+    )
+    copies = any(each.role == "result" for each in plan.buffers)
+    on_each_part("check", "result" if copies else "operand", table, np.int32(len(axes)), flag)
+    cl.enqueue_copy(context.queue, wrong, flag)
+    if wrong.any():
+        raise SystemExit(f"clconv is wrong on {problem.key}.")
+    return executor
+
+
+def best(context: Context, problem: Transpose, algo: str) -> selector.Candidate:
+    return selector.choose(selector.rank(problem, context.device), selector.wish(algo, kind=Transpose))
+
+
+def median_ms(context: Context, enqueue: Callable[[], list[cl.Event]]) -> float:
+    """The kernels' time by the device's clock, in the median of passes that run back to back."""
+    passes = [enqueue() for _ in range(PASSES)]
+    context.queue.finish()
+    return median(sum(event.profile.end - event.profile.start for event in each) for each in passes) * 1e-6
+
+
+def kernel_ms(context: Context, problem: Transpose, plan: Plan) -> float:
+    executor = checked(context, problem, plan)
+    return median_ms(context, executor.enqueue)
+
+
+def copy_ms(context: Context, nbytes: int) -> float:
+    vectors = nbytes // (16 * GROUP) * GROUP
+    source, target = (cl.Buffer(context.context, cl.mem_flags.READ_WRITE, 16 * vectors) for _ in range(2))
+    pattern_kernel(context, "fill")(
+        context.queue, (4 * vectors,), None, source, np.uint64(0), np.uint64(4 * vectors)
+    )
+    copy = pattern_kernel(context, "copy")
+    ms = median_ms(context, lambda: [copy(context.queue, (vectors,), (GROUP,), source, target)])
+    return ms * nbytes / (16 * vectors)
+
+
+def torch_ms(problem: Transpose) -> float:
+    import torch
+
+    array = torch.randint(0, 255, problem.shape, dtype=getattr(torch, problem.dtype.name), device="cuda")
+    if not torch.equal(array.permute(problem.axes).contiguous(), array.permute(problem.axes)):
+        raise SystemExit(f"torch is wrong on {problem.key}.")
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(PASSES)]
+    for start, end in events:
+        start.record()
+        array.permute(problem.axes).contiguous()
+        end.record()
+    torch.cuda.synchronize()
+    return median(start.elapsed_time(end) for start, end in events)
+
+
+def gpu_row(context: Context, problem: Transpose) -> tuple[list[str], list[float]]:
+    """Words about the in-place plan, and the shares of the copy kernel's speed in per cent."""
+    chosen = [best(context, problem, algo) for algo in ("inplace", "copy")]
+    times = [*(kernel_ms(context, problem, each.plan) for each in chosen), torch_ms(problem)]
+    yardstick = copy_ms(context, problem.nbytes)
+    words = [chosen[0].solver.name, f"{100 * chosen[0].plan.workspace_bytes / problem.nbytes:.1f}"]
+    return words, [*(100 * yardstick / ms for ms in times), problem.least_bytes / yardstick / 1e6]
+
+
+def call_ms(call: Callable[[], object]) -> float:
+    def once() -> float:
+        start = perf_counter()
+        call()
+        return (perf_counter() - start) * 1e3
+
+    return median(once() for _ in range(3))
+
+
+def cpu_row(context: Context, problem: Transpose, device: str | None) -> tuple[list[str], list[float]]:
+    """Words about the in-place plan, and the speeds of whole calls as multiples of NumPy's."""
+    array = np.random.default_rng(0).integers(0, 256, problem.nbytes, np.uint8).view(problem.dtype)
+    array = array.reshape(problem.shape)
+    truth = np.ascontiguousarray(array.transpose(problem.axes)).view(np.uint8)
+    numpy_ms = call_ms(lambda: np.ascontiguousarray(array.transpose(problem.axes)))
+
+    def speed(inplace: bool) -> float:
+        def call() -> np.ndarray:
+            return clconv.transpose(array, problem.axes, inplace=inplace, device=device)
+
+        if not np.array_equal(call().view(np.uint8), truth):
+            raise SystemExit(f"clconv is wrong on {problem.key}.")
+        return numpy_ms / call_ms(call)
+
+    copying = speed(False)  # before the array is scrambled
+    return [best(context, problem, "inplace").solver.name], [speed(True), copying, numpy_ms]
+
+
+def fill_the_device(context: Context, share: float) -> None:
+    items = int(share * context.device.memory_bytes) // 4
+    rows = isqrt(items * 5 // 8) | 1
+    problem = case(rows, -(-items // rows) | 1)
+    plan = best(context, problem, "inplace").plan
+    ms = kernel_ms(context, problem, plan)
+    print(
+        f"\n{title(problem)}: {size_text(problem.nbytes)} of {size_text(context.device.memory_bytes)}, "
+        f"in {sum(each.role == 'operand' for each in plan.buffers)} buffers, with "
+        f"{100 * plan.workspace_bytes / problem.nbytes:.1f}% scratch: {ms:.0f} ms, "
+        f"{problem.least_bytes / ms / 1e6:.0f} GB/s."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", help="as for `clconv transpose`")
+    parser.add_argument("--random", type=int, default=50, help="the number of random shapes")
+    parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
+    parser.add_argument(
+        "--fill", type=float, default=0.7, help="the share of the device's memory for the last array"
+    )
+    arguments = parser.parse_args()
+    context = open_device(arguments.device)
+    on_cpu = context.device.type == "cpu"
+
+    def measure(problem: Transpose) -> tuple[list[str], list[float]]:
+        return cpu_row(context, problem, arguments.device) if on_cpu else gpu_row(context, problem)
+
+    def show(name: str, words: list[str], figures: list[float]) -> None:
+        print_cells([name, *words, *(f"{each:.1f}" for each in figures[:-1]), f"{figures[-1]:.0f}"])
+
+    print(f"{context.device.name}, driver {context.device.driver}\n")
+    headings = (
+        ["In place, times NumPy", "Copy, times NumPy", "NumPy, ms"]
+        if on_cpu
+        else ["Scratch, %", "In place, %", "Copy solver, %", "torch, %", "Copy kernel, GB/s"]
+    )
+    print_cells(["Array", "In-place solver", *headings])
+    print_cells(["---"] * 2 + ["---:"] * len(headings))
+    for problem in CASES:
+        show(title(problem), *measure(problem))
+    if rows := [measure(problem) for problem in random_cases(arguments.random, arguments.seed)]:
+        for name, summary in (("median", np.median), ("least", np.min)):
+            show(
+                f"{len(rows)} random shapes: {name}",
+                [""] * len(rows[0][0]),
+                summary([row[1] for row in rows], axis=0),
+            )
+    if arguments.fill:
+        fill_the_device(context, arguments.fill)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""Cut an array into boxes: the tiles of a kernel, and the blocks of a file."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+
+Box = tuple[range, ...]
+
+
+def pitches(shape: Sequence[int]) -> tuple[int, ...]:
+    """The items between neighbours along each axis of a C-ordered array."""
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(map(len, box))
+
+
+def slices(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(side.start, side.stop) for side in box)
+
+
+def intersection(one: Box, other: Box) -> Box:
+    return tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
+
+
+def within(outer: Box, inner: Box) -> Box:
+    """The inner box, counted from the corner of the outer one."""
+    return tuple(range(b.start - a.start, b.stop - a.start) for a, b in zip(outer, inner, strict=True))
+
+
+def offset(box: Box, shape: Sequence[int]) -> int:
+    """The items that come before a box's first in a C-ordered array."""
+    return sum(side.start * pitch for side, pitch in zip(box, pitches(shape), strict=True))
+
+
+def with_runs(shape: Sequence[int], axes: Sequence[int], run: int) -> tuple[int, ...]:
+    """The smallest box that has runs of this many neighbours both in an array and in its transpose."""
+    sides = [1] * len(shape)
+    for order in (range(len(shape)), axes):
+        wanted = run
+        for axis in reversed(order):
+            sides[axis] = max(sides[axis], min(shape[axis], wanted))
+            wanted = -(-wanted // shape[axis])
+    return tuple(sides)
+
+
+def cut(shape: Sequence[int], sides: Sequence[int], meeting: Box | None = None) -> Iterator[Box]:
+    """The boxes of these sides that cover an array, in C order; or only those that meet a given box."""
+    along = [
+        [
+            range(start, min(start + side, extent))
+            for start in range(span.start - span.start % side, span.stop, side)
+        ]
+        for extent, side, span in zip(shape, sides, meeting or map(range, shape), strict=True)
+    ]
+    return product(*along)
+
+
+def count(shape: Sequence[int], sides: Sequence[int]) -> int:
+    return prod(-(-extent // side) for extent, side in zip(shape, sides, strict=True))
+
+
+def slab(shape: Sequence[int], most_items: int) -> tuple[int, ...]:
+    """The sides of the fewest equal boxes that are each one run of a C-ordered array."""
+    most = [max(1, most_items // pitch) for pitch in pitches(shape)]
+    return tuple(-(-extent // -(-extent // side)) for extent, side in zip(shape, most, strict=True))
+
+
+def longest_runs(shape: Sequence[int], axes: Sequence[int], most_items: int) -> tuple[int, ...]:
+    """The sides of the box of up to `most_items` with the longest runs in an array and its transpose."""
+    runs = range(1, min(prod(shape), most_items) + 1)
+    run = bisect_right(runs, most_items, key=lambda run: prod(with_runs(shape, axes, run)))
+    return with_runs(shape, axes, max(1, run))
+
+
+def shapes(shape: Sequence[int], sides: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """The different shapes of the boxes that cover an array, the largest first."""
+    along = (
+        dict.fromkeys([min(side, extent), extent % side or side])
+        for extent, side in zip(shape, sides, strict=True)
+    )
+    return product(*along)

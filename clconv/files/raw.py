@@ -1,0 +1,65 @@
+"""Boxes of an array that lies uncompressed in a file. Positioned reads and writes keep memory use flat."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from clconv import boxes
+from clconv.boxes import Box
+from clconv.files.tensor import Bytes
+
+MOST_AT_ONCE = 2**30  # some systems refuse 2 GiB in one call
+
+
+def read_at(descriptor: int, into: Bytes, offset: int) -> None:
+    view = into.data
+    while view:
+        done = os.preadv(descriptor, [view[:MOST_AT_ONCE]], offset)
+        if not done:
+            raise OSError("the file ends early")
+        view, offset = view[done:], offset + done
+
+
+def write_at(descriptor: int, data: Bytes | bytes, offset: int) -> None:
+    view = memoryview(data if isinstance(data, bytes) else data.data)
+    while view:
+        done = os.pwrite(descriptor, view[:MOST_AT_ONCE], offset)
+        view, offset = view[done:], offset + done
+
+
+@dataclass(frozen=True)
+class RawArray:
+    """A C-ordered array from byte `start` of an open file on. A box's data is flat bytes."""
+
+    descriptor: int
+    start: int
+    shape: Sequence[int]
+    item_bytes: int
+
+    def read(self, box: Box) -> Bytes:
+        data = np.empty(prod(boxes.shape_of(box)) * self.item_bytes, np.uint8)
+        for run, offset in self._runs(box, data):
+            read_at(self.descriptor, run, offset)
+        return data
+
+    def write(self, box: Box, data: Bytes) -> None:
+        for run, offset in self._runs(box, data):
+            write_at(self.descriptor, run, offset)
+
+    def _runs(self, box: Box, data: Bytes) -> Iterator[tuple[Bytes, int]]:
+        """Each stretch of the box that is in one piece in the file, and its offset there."""
+        if not data.size:
+            return iter(())
+        sides = boxes.shape_of(box)
+        outer = max((axis for axis, side in enumerate(sides) if side != self.shape[axis]), default=0)
+        first = self.start + boxes.offset(box, self.shape) * self.item_bytes
+        steps = (
+            range(0, side * pitch * self.item_bytes, pitch * self.item_bytes)
+            for side, pitch in zip(sides[:outer], boxes.pitches(self.shape), strict=False)
+        )
+        offsets = (first + sum(parts) for parts in product(*steps))
+        return zip(data.reshape(prod(sides[:outer]), -1), offsets, strict=True)

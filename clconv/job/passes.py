@@ -1,0 +1,44 @@
+"""What all jobs share: ranking within a budget, and timing a plan's passes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from statistics import median
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from clconv import selector
+from clconv.problem import Problem
+from clconv.timing import Stage, Timeline
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import Context
+    from clconv.runtime.executor import Executor
+
+
+def rank(problem: Problem, context: Context, max_memory: int | None = None) -> selector.Ranking:
+    device = context.device
+    if max_memory is not None and max_memory < device.memory_bytes:
+        device = replace(device, memory_bytes=max_memory)
+    return selector.rank(problem, device)
+
+
+def first_pass(executor: Executor, timeline: Timeline) -> dict[str, float]:
+    start = perf_counter()
+    stages = executor.run()
+    # Some drivers finish compiling at a kernel's first launch.
+    timeline.add(Stage("compile", max(0.0, (perf_counter() - start) * 1e3 - sum(stages.values()))))
+    return stages
+
+
+def record_median(executor: Executor, first: dict[str, float], repeat: int, timeline: Timeline) -> None:
+    """Make the other passes, and record the median one. Its rates count all that kernels do, padding too."""
+    passes = [first, *(executor.run() for _ in range(repeat - 1))]
+    middle = median(sum(each.values()) for each in passes)
+    # With an even number of passes the median lies between two.
+    nearest = min(passes, key=lambda each: abs(sum(each.values()) - middle))
+    for name, ms in nearest.items():
+        timeline.add(Stage(name, ms * middle / sum(nearest.values()), is_kernel=True))
+    for launch in executor.plan.launches:
+        flops = int(2 * launch.work.multiplies * launch.groups * launch.group_size)
+        timeline.add(Stage(launch.stage, nbytes=launch.work.traffic_bytes, flops=flops))

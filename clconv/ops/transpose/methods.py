@@ -1,0 +1,132 @@
+"""The ways to transpose a batch of matrices in place. Each is a few passes over the data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from math import gcd
+from typing import cast
+
+from clconv.ops.tensors import ceil_div
+from clconv.ops.transpose import blocks, chains, slide, squares, tiles
+from clconv.ops.transpose.chains import Grid, Lines
+from clconv.ops.transpose.site import SCRATCH, Site
+from clconv.plan import Launch, Plan
+from clconv.problem import Step
+
+LAUNCH_BYTES = 2**24  # the traffic that a launch is worth
+SLAB_COUNTS = (1, 8, 64)
+LEAST_LENGTH = 4
+LENGTHS_TRIED = 6
+
+
+@dataclass(frozen=True)
+class Method:
+    """`title` is what `--explain` shows."""
+
+    title: str
+    launches: tuple[Launch, ...]
+
+    @property
+    def cost(self) -> float:
+        return sum(LAUNCH_BYTES + each.work.traffic_bytes / each.work.efficiency for each in self.launches)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return max((each.nbytes for each in Plan(self.launches).buffers if each.name == SCRATCH), default=0)
+
+
+def cheapest(methods: Iterable[Method | None]) -> Method | None:
+    return min(filter(None, methods), key=lambda method: method.cost, default=None)
+
+
+def best(site: Site, step: Step) -> Method:
+    general = any_shape(site, step)
+    return cheapest([common_factor(site, step), skinny(site, step), general]) or general
+
+
+def by_squares(site: Site, step: Step, side: int, at_once: int | None = None) -> Method | None:
+    """Transpose squares where they lie, and move their rows as lines. The rest of the matrix is margin."""
+    _, rows, cols, _ = step
+    if side == rows == cols > 1:
+        swap = squares.launch(site, step, side)
+        return Method("swap mirrored tiles", (swap,)) if swap else None
+    down, across = rows // side, cols // side
+    margin = rows * cols - down * across * side * side
+    lines = Lines(side, down, side, across, Grid(across, cols), Grid(down, rows), margin)
+    moves = line_moves(site, step, lines, at_once or step.batch)
+    if moves is None:
+        return None
+    if side == 1:
+        return Method("move whole items", tuple(moves))
+    if not down * across:
+        return Method("go through the scratch space", tuple(moves))
+    # Either may come first, so the squares are turned in the layout whose rows are better aligned.
+    before = squares.launch(site.plain(), step, side)
+    after = squares.launch(site.plain(), step._replace(rows=cols, cols=rows), side)
+    title = f"{down} x {across} squares of {side}"
+    return cheapest(
+        [
+            Method(f"{title}, then lines", (before, *moves)) if before else None,
+            Method(f"lines, then {title}", (*moves, after)) if after else None,
+        ]
+    )
+
+
+def line_moves(site: Site, step: Step, lines: Lines, at_once: int) -> list[Launch] | None:
+    if not (site.serial and lines.margin):
+        return chains.launches(site, step, lines, at_once)
+    slides = slide.launches(site, step, lines, at_once)
+    if slides is None or not lines.down * lines.across:
+        return slides
+    on_one_grid = chains.launches(site.plain(), step, replace(lines, target=lines.source, margin=0))
+    return on_one_grid and on_one_grid + slides
+
+
+def common_factor(site: Site, step: Step) -> Method | None:
+    return cheapest(by_squares(site, step, side) for side in {gcd(step.rows, step.cols), 1})
+
+
+def any_shape(site: Site, step: Step) -> Method:
+    """Squares that leave a margin. Fewer matrices at a time can afford wider ones, and so larger squares."""
+    methods = [by_squares(site, step, 1)]
+    for at_once in {ceil_div(step.batch, slabs) for slabs in SLAB_COUNTS}:
+        methods.append(by_squares(site, step, largest_side(step, site.scratch_bytes // at_once), at_once))
+    return cast("Method", cheapest(methods))  # whole items leave no margin, so they can always be moved
+
+
+def largest_side(step: Step, scratch_bytes: int) -> int:
+    """The side of the largest squares whose margin fits the scratch space, leaving a little for cuts."""
+    _, rows, cols, item_bytes = step
+    if step.matrix_bytes <= scratch_bytes and rows != cols:
+        return max(rows, cols)  # none fits, so all is margin
+    side = min(rows, cols)
+    while (rows * cols - rows // side * (cols // side) * side * side) * item_bytes > 0.95 * scratch_bytes:
+        # Until one more square fits along an axis, the margin only grows.
+        side = max(rows // (rows // side + 1), cols // (cols // side + 1))
+    return side
+
+
+def skinny(site: Site, step: Step) -> Method | None:
+    """Cut the longer axis into blocks that each fit in local memory."""
+    if tiles.fits(site, step):
+        return Method("one tile for each matrix", (tiles.in_place(site, step),))
+    short, long = sorted((step.rows, step.cols))
+    word = site.word(step.item_bytes)
+    most = tiles.most_words(site, word) * word // (short * step.item_bytes)
+    # Long lines move faster, and a short remainder lets more blocks be in work at once.
+    lengths = range(most, max(LEAST_LENGTH, most // 4) - 1, -1)
+    promising = sorted(lengths, key=lambda length: (long % length / length + 0.02) / length**2)
+    return cheapest(by_blocks(site, step, length) for length in promising[:LENGTHS_TRIED])
+
+
+def by_blocks(site: Site, step: Step, length: int) -> Method | None:
+    short, long = sorted((step.rows, step.cols))
+    number, tall = long // length, step.rows >= step.cols
+    down, across = (number, short) if tall else (short, number)
+    grid = Grid(number, long)
+    moves = chains.launches(site.plain(), step, Lines(length, down, 1, across, grid, grid))
+    turns = blocks.launches(site, step, length)
+    if moves is None or turns is None:
+        return None
+    if tall:
+        return Method(f"blocks of {length} x {short}, then lines", (*turns, *moves))
+    return Method(f"lines, then blocks of {short} x {length}", (*moves, *turns))

@@ -1,0 +1,115 @@
+"""Describe an array to the kernels: the host's side of array.cl."""
+
+from dataclasses import dataclass, replace
+from math import gcd
+from typing import Literal, Self
+
+import numpy as np
+
+from clconv.device import Device
+from clconv.ops.tensors import INT_REACH
+from clconv.plan import Buffer
+from clconv.problem import Transpose
+
+CACHE_LINE = 128
+MOST_PARTS = 8
+PART_ALIGNMENT = 4096
+WORD_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}
+SCRATCH = "scratch"
+SCRATCH_SHARE = 50  # in place means a fiftieth of the array,
+LEAST_SCRATCH = 2**20  # or this if it is more
+
+
+@dataclass(frozen=True)
+class Site:
+    """An array on a device. Launches for a site that `finishes` also conjugate and scale what they move."""
+
+    problem: Transpose
+    device: Device
+    finishes: bool = True
+
+    def plain(self) -> Self:
+        return replace(self, finishes=False)
+
+    @property
+    def serial(self) -> bool:
+        """Whether one work-item in a plain loop does better than a group of them."""
+        return self.device.type == "cpu" or self.device.max_group_size < 32
+
+    def group_size(self, wanted: int) -> int:
+        return 1 if self.serial else min(wanted, floor_power_of_two(self.device.max_group_size))
+
+    @property
+    def scratch_bytes(self) -> int:
+        nbytes = self.problem.nbytes
+        return max(0, min(max(nbytes // SCRATCH_SHARE, LEAST_SCRATCH), self.device.memory_bytes - nbytes))
+
+    @property
+    def part_bytes(self) -> int:
+        largest = self.device.max_buffer_bytes
+        return largest - largest % PART_ALIGNMENT
+
+    def parts(self, name: str) -> tuple[Buffer, ...]:
+        """The buffers that an array of the problem's size spans."""
+        nbytes, part = self.problem.nbytes, self.part_bytes
+        role: Literal["result", "operand"] = "result" if name == "output" else "operand"
+        return tuple(
+            Buffer(f"{name} {number}" if number else name, min(part, nbytes - start), role)
+            for number, start in enumerate(range(0, nbytes, part))
+        )
+
+    def arguments(self, name: str = "input") -> tuple[Buffer | None, ...]:
+        parts = self.parts(name)
+        return parts + (None,) * (MOST_PARTS - len(parts))
+
+    def word(self, *sizes: int) -> int:
+        """The bytes of the widest word that divides all these sizes."""
+        return gcd(self.problem.alignment, *sizes)
+
+    def extents(self, word: int) -> dict[str, int]:
+        return {"PART_WORDS": min(self.part_bytes, self.problem.nbytes) // word}
+
+    def defines(self, word: int) -> dict[str, int | str]:
+        return {
+            "REAL": "float",
+            "INDEX": "int" if self.problem.nbytes // word < INT_REACH else "long",
+            "WORD": WORD_TYPES[word],
+            "PARTS": len(self.parts("input")),
+            **(arithmetic(self.problem) if self.finishes and self.problem.changes_values else {}),
+        }
+
+
+def arithmetic(problem: Transpose) -> dict[str, int | str]:
+    """The defines of `finish`."""
+    number = np.finfo(problem.dtype).dtype
+    defines: dict[str, int | str] = {
+        "NUMBER_BYTES": number.itemsize,
+        "SWAPPED": int(not problem.dtype.isnative),
+    }
+    if problem.conjugate:
+        defines["CONJUGATE"] = number.itemsize if problem.dtype.str[0] == ">" else 2 * number.itemsize - 1
+    if problem.scale is not None:
+        defines["REAL"], suffix = ("double", "") if number.itemsize == 8 else ("float", "f")
+        # Like NumPy, round the factor to the array's own precision first.
+        real, imaginary = (float(number.type(part)) for part in (problem.scale.real, problem.scale.imag))
+        defines["SCALE"] = f"({real.hex()}{suffix})"
+        if imaginary:
+            defines["SCALE_IMAGINARY"] = f"({imaginary.hex()}{suffix})"
+    return defines
+
+
+def floor_power_of_two(number: int) -> int:
+    return 1 << max(number, 1).bit_length() - 1
+
+
+def ceil_power_of_two(number: int) -> int:
+    return floor_power_of_two(2 * number - 1)
+
+
+def scratch(nbytes: int) -> Buffer | None:
+    return Buffer(SCRATCH, nbytes) if nbytes else None
+
+
+def padded(pitch: int, unit: int, residue: int = 1, modulus: int = 2) -> int:
+    """The least pitch from this one on that is `residue` units more than a multiple of `modulus` units."""
+    return pitch + (residue * unit - pitch) % (modulus * unit)

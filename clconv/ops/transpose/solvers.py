@@ -1,0 +1,129 @@
+"""The transposes of the solver registry."""
+
+from math import gcd
+
+from clconv.device import Device
+from clconv.errors import size_text
+from clconv.ops.limits import refusal
+from clconv.ops.transpose import methods, tiles
+from clconv.ops.transpose.methods import Method
+from clconv.ops.transpose.site import MOST_PARTS, SCRATCH, Site
+from clconv.plan import Buffer, Plan, PlannedStep, Unsupported
+from clconv.problem import Step, Transpose
+
+LONG_ITEM_BYTES = 64  # an item this long is a line already
+
+
+class TransposeSolver:
+    """The kernels' sizes follow from the problem and the device, so there is one configuration."""
+
+    def configs(self, problem: Transpose, device: Device) -> list[None]:
+        return [None]
+
+    def plan(self, problem: Transpose, device: Device, config: None) -> Plan | Unsupported:
+        site = Site(problem, device)
+        if len(site.parts("input")) > MOST_PARTS:
+            return Unsupported(
+                f"spans at most {MOST_PARTS} buffers; the device allows {size_text(site.part_bytes)} in each"
+            )
+        plan = self.plan_at(site) if problem.nbytes else Plan(())
+        return plan if isinstance(plan, Unsupported) else refusal(plan, device) or plan
+
+    def plan_at(self, site: Site) -> Plan | Unsupported:
+        raise NotImplementedError
+
+
+class CopyTranspose(TransposeSolver):
+    """Any permutation in one pass, into a second array."""
+
+    name = "transpose-copy"
+    algo = "copy"
+
+    def plan_at(self, site: Site) -> Plan | Unsupported:
+        return Plan((tiles.copy(site),))
+
+
+class OneStep(TransposeSolver):
+    """An in-place solver for the permutations that are the transpose of a batch of matrices."""
+
+    algo = "inplace"
+
+    def plan_at(self, site: Site) -> Plan | Unsupported:
+        steps = site.problem.steps
+        if len(steps) != 1:
+            return Unsupported(f"swaps one pair of axes; this order takes {len(steps)} swaps")
+        method = self.method(site, steps[0])
+        return method if isinstance(method, Unsupported) else in_sequence([(steps[0], method)])
+
+    def method(self, site: Site, step: Step) -> Method | Unsupported:
+        raise NotImplementedError
+
+
+class SquareTranspose(OneStep):
+    """Swap mirrored tiles: one pass, and no scratch space."""
+
+    name = "transpose-square"
+
+    def method(self, site: Site, step: Step) -> Method | Unsupported:
+        if step.rows != step.cols:
+            return Unsupported(f"needs a square matrix; this one is {step.rows} x {step.cols}")
+        too_long = Unsupported(f"has no room in local memory for tiles of {step.item_bytes}-byte items")
+        return methods.by_squares(site, step, step.rows) or too_long
+
+
+class FactorTranspose(OneStep):
+    """Squares whose side divides both of the matrix's, and then lines. Long items need only the lines."""
+
+    name = "transpose-factor"
+
+    def method(self, site: Site, step: Step) -> Method | Unsupported:
+        useful = gcd(step.rows, step.cols) > 1 or step.item_bytes >= LONG_ITEM_BYTES
+        method = methods.common_factor(site, step) if useful else None
+        return method or Unsupported(
+            f"needs sides with a common factor; {step.rows} and {step.cols} have none"
+        )
+
+
+class SkinnyTranspose(OneStep):
+    """Blocks that span the short axis, and then lines. Where a whole matrix fits in a tile, one pass."""
+
+    name = "transpose-skinny"
+
+    def method(self, site: Site, step: Step) -> Method | Unsupported:
+        return methods.skinny(site, step) or Unsupported(
+            f"needs one side far shorter than the other; this matrix is {step.rows} x {step.cols}"
+        )
+
+
+class AnyShapeTranspose(OneStep):
+    """The largest squares whose margin fits in the scratch space, and then lines."""
+
+    name = "transpose-any"
+
+    def method(self, site: Site, step: Step) -> Method | Unsupported:
+        return methods.any_shape(site, step)
+
+
+class StepwiseTranspose(TransposeSolver):
+    """Any other permutation in place, as a sequence of steps that each take the best method."""
+
+    name = "transpose-steps"
+    algo = "inplace"
+
+    def plan_at(self, site: Site) -> Plan | Unsupported:
+        problem = site.problem
+        if len(problem.steps) == 1:
+            return Unsupported("is for orders that are not one swap of axes")
+        # Where nothing moves, the whole array as one item still passes through the arithmetic.
+        steps = problem.steps or (Step(1, 1, 1, problem.nbytes),) * problem.changes_values
+        sites = [site.plain()] * (len(steps) - 1) + [site]
+        return in_sequence([(step, methods.best(at, step)) for step, at in zip(steps, sites, strict=False)])
+
+
+def in_sequence(steps: list[tuple[Step, Method]]) -> Plan:
+    """The plan of steps that take turns with one scratch buffer."""
+    planned = tuple(PlannedStep(step, method.title, method.scratch_bytes) for step, method in steps)
+    shared = {SCRATCH: Buffer(SCRATCH, max((each.scratch_bytes for each in planned), default=0))}
+    return Plan(
+        tuple(launch.rebound(shared) for _, method in steps for launch in method.launches), steps=planned
+    )

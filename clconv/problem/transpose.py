@@ -1,0 +1,137 @@
+"""A permutation of an array's axes to carry out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, pairwise
+from math import prod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+WIDEST_WORD = 16
+
+
+class Step(NamedTuple):
+    """The transpose of `batch` matrices, each of `rows` x `cols` items."""
+
+    batch: int
+    rows: int
+    cols: int
+    item_bytes: int
+
+    @property
+    def matrix_bytes(self) -> int:
+        return self.rows * self.cols * self.item_bytes
+
+
+@dataclass(frozen=True)
+class Transpose:
+    """`numpy.transpose` from one C-ordered array to another, then perhaps a conjugate and a scale.
+
+    `alignment` is a power of two that divides the address of the data.
+    """
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    dtype: np.dtype[Any]
+    conjugate: bool = False
+    scale: complex | None = None
+    alignment: int = WIDEST_WORD
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return permuted(self.shape, self.axes)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def least_bytes(self) -> int:
+        """The traffic of a kernel that moves each item once."""
+        return 2 * self.nbytes
+
+    @property
+    def flops(self) -> int:
+        return 0
+
+    @property
+    def changes_values(self) -> bool:
+        return self.conjugate or self.scale is not None
+
+    @cached_property
+    def merged(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shape and the axes of the same job, with as few axes as it can have."""
+        return merge(self.shape, self.axes)
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        """Transposes of matrices that, one after the other, make the permutation."""
+        shape, axes = self.merged
+        steps = []
+        while len(shape) > 1:
+            swaps = [Swap(shape, axes, *cuts) for cuts in combinations(range(len(shape) + 1), 3)]
+            # Of the swaps that leave the least to do, one of long items is the cheapest.
+            best = min(swaps, key=lambda swap: (len(swap.rest()[0]), -prod(shape[swap.end :])))
+            steps.append(best.step(self.dtype.itemsize))
+            shape, axes = best.rest()
+        return tuple(steps)
+
+    def stored_as(self, order: Sequence[int]) -> Self:
+        """The same job on data whose axes lie in memory in this order, the slowest first."""
+        shape, axes = permuted(self.shape, order), tuple(map(order.index, self.axes))
+        return type(self)(shape, axes, self.dtype, self.conjugate, self.scale, self.alignment)
+
+    @property
+    def key(self) -> str:
+        """The problem in one word, such as `transpose=480x640x3/axes=2,0,1/uint8`."""
+        return "/".join(
+            [
+                f"transpose={'x'.join(map(str, self.shape))}",
+                f"axes={','.join(map(str, self.axes))}",
+                *["conjugate"] * self.conjugate,
+                *["scale"] * (self.scale is not None),
+                self.dtype.name,
+            ]
+        )
+
+
+class Swap(NamedTuple):
+    """The exchange of the axes `start:middle` with the axes `middle:end`, on the way to the order `axes`."""
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    start: int
+    middle: int
+    end: int
+
+    def step(self, item_bytes: int) -> Step:
+        edges = pairwise((0, self.start, self.middle, self.end, len(self.shape)))
+        batch, rows, cols, items = (prod(self.shape[first:last]) for first, last in edges)
+        return Step(batch, rows, cols, items * item_bytes)
+
+    def rest(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shape after the swap, and the axes that then remain to be done."""
+        order = [*range(len(self.shape))]
+        order[self.start : self.end] = [*range(self.middle, self.end), *range(self.start, self.middle)]
+        return merge(permuted(self.shape, order), tuple(map(order.index, self.axes)))
+
+
+def permuted(values: Sequence[Any], axes: Sequence[int]) -> tuple[Any, ...]:
+    return tuple(values[axis] for axis in axes)
+
+
+def merge(shape: Sequence[int], axes: Sequence[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Drop axes of extent 1, and join those that stay neighbours. At least one axis remains."""
+    kept = [axis for axis, extent in enumerate(shape) if extent != 1]
+    following = dict(pairwise(kept))
+    runs: list[list[int]] = []
+    for axis in filter(kept.__contains__, axes):
+        if runs and following.get(runs[-1][-1]) == axis:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    runs = runs or [[]]
+    in_order = sorted(runs)
+    return tuple(prod(permuted(shape, run)) for run in in_order), tuple(map(in_order.index, runs))

@@ -1,0 +1,1 @@
+"""Transpose files that need not fit in memory: into another file, or where they lie."""

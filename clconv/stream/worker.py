@@ -1,0 +1,102 @@
+"""Transpose the blocks of a file, one after the other, within a memory budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from clconv import reference, selector
+from clconv.errors import Error, InputError, size_text
+from clconv.files.tensor import Bytes
+from clconv.job.passes import rank
+from clconv.job.transpose import TransposeJob
+from clconv.problem import Transpose
+from clconv.timing import Timeline
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import Context
+
+Advance = Callable[[float], None]  # is told the share of the work that is done
+
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+DEVICE_SHARE = 0.9  # the driver and other programs need some
+LARGEST_BLOCK = 2**31  # larger ones gain nothing, and the progress bar would stand still
+LEAST_BLOCK = 2**16  # smaller ones would take hours for a file that needs blocks at all
+MOST_SMALL_BLOCKS = 2**12
+
+
+def default_budget() -> int:
+    """Half of the host's free memory."""
+    import psutil
+
+    free: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # there may be no such file, or no limit in it
+        free = min(free, int(CONTAINER_LIMIT.read_text()))
+    return free // 2
+
+
+@dataclass
+class Worker:
+    """`problem` is the whole file's, with the axes in the order in which they are stored."""
+
+    problem: Transpose
+    context: Context
+    wanted: selector.Wish
+    max_memory: int
+    timeline: Timeline
+    check: bool = False
+    repeat: int = 1
+    checked_items: int = 0
+    jobs: dict[tuple[int, ...], TransposeJob] = field(default_factory=dict)
+
+    @property
+    def budget(self) -> int:
+        return min(self.max_memory, int(DEVICE_SHARE * self.context.device.memory_bytes))
+
+    def holds_all(self) -> bool:
+        """Whether the whole array fits: in place if that is allowed, and with a copy to check against."""
+        copies = 2 if self.wanted.names == selector.wish("copy", kind=Transpose).names else 1.02
+        return self.problem.nbytes * (copies + self.check + (self.repeat > 1)) <= self.budget
+
+    @property
+    def block_bytes(self) -> int:
+        """The size of a block that leaves room for its transpose, and for a third copy on its way."""
+        return min(self.budget // (3 + self.check), LARGEST_BLOCK)
+
+    def require_blocks(self, least_bytes: int = 0) -> None:
+        """Refuse a budget that would cut the file into crumbs."""
+        crumb = min(LEAST_BLOCK, self.problem.nbytes // MOST_SMALL_BLOCKS)
+        least = max(least_bytes, crumb, self.problem.dtype.itemsize)
+        if self.block_bytes < least:
+            raise InputError(
+                f"This job needs {size_text(least * (3 + self.check))} of memory, but may use only "
+                f"{size_text(self.budget)}. Raise --max-memory."
+            )
+
+    def ranking(self, shape: tuple[int, ...]) -> selector.Ranking:
+        block = replace(self.problem, shape=shape)
+        return rank(block, self.context, self.budget - block.nbytes * (self.check + (self.repeat > 1)))
+
+    def prepare(self, shapes: Iterable[tuple[int, ...]]) -> None:
+        """Plan for blocks of these shapes, so that a refusal comes before anything is written."""
+        with self.timeline.stage("plan"):
+            for shape in shapes:
+                chosen = selector.choose(self.ranking(shape), self.wanted)
+                self.jobs[shape] = TransposeJob(replace(self.problem, shape=shape), self.context, chosen)
+
+    def transpose(self, shape: tuple[int, ...], data: Bytes) -> Bytes:
+        """A block's transpose. Its data is used up."""
+        job = self.jobs[shape]
+        result = job.run(data, self.timeline, overwrite=not self.check, repeat=self.repeat)
+        if self.check:
+            with self.timeline.stage("check"):
+                check = reference.check_transpose(job.problem, data, result)
+            self.checked_items += check.outputs
+            if check.fault:
+                raise Error(
+                    f"The check failed: {check.fault}. They were not written. Try another --algo or --device."
+                )
+        return result

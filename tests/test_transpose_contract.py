@@ -1,0 +1,174 @@
+"""Every transpose solver, in the form for a GPU and in that for a CPU, whichever device runs them."""
+
+import random
+from dataclasses import replace
+from itertools import permutations, product
+from math import prod
+
+import numpy as np
+import pytest
+from support import RECORDED, recorded_device
+from transposing import TRANSPOSE_SOLVERS, assert_transposes, plan_transpose
+
+from clconv import selector
+from clconv.problem import Transpose
+
+both_forms = pytest.mark.parametrize("form", ["gpu", "cpu"])
+H100 = recorded_device("h100")
+# One shape for each way of doing the job.
+METHODS = {
+    "copy": ("copy", (3, 70, 131), (0, 2, 1)),
+    "square": ("square", (2, 131, 131), (0, 2, 1)),
+    "common factor": ("factor", (2, 72, 108), (0, 2, 1)),
+    "long items": ("factor", (11, 13, 67), (1, 0, 2)),
+    "margins": ("any", (2, 101, 149), (0, 2, 1)),
+    "small matrices": ("skinny", (301, 5, 3), (0, 2, 1)),
+    "tall": ("skinny", (2, 30011, 3), (0, 2, 1)),
+    "wide": ("skinny", (2, 3, 30011), (0, 2, 1)),
+    "steps": ("steps", (13, 6, 31), (2, 1, 0)),
+}
+
+
+def matrix(rows, cols, dtype="u4"):
+    return Transpose((rows, cols), (1, 0), np.dtype(dtype))
+
+
+def planned(context, method, form, dtype="u4", device=None, **options):
+    solver, shape, axes = METHODS[method]
+    problem = Transpose(shape, axes, np.dtype(dtype), **options)
+    return problem, plan_transpose(solver, problem, replace(device or context.device, type=form))
+
+
+@pytest.mark.parametrize("rows", range(1, 41))
+def test_every_shape_up_to_40_by_40(context, rows):
+    device = replace(context.device, local_bytes=1024)  # or each matrix would be one tile
+    for cols in range(1, 41):
+        problem = matrix(rows, cols)
+        plans = [
+            plan_transpose(name, problem, device, (0.02, 0.1, 0.4)[cols % 3]) for name in TRANSPOSE_SOLVERS
+        ]
+        assert sum(plan is not None for plan in plans) >= 2
+        for plan in filter(None, plans):
+            assert_transposes(context, problem, plan, guarded=cols % 8 == 0)
+
+
+@both_forms
+@pytest.mark.parametrize("method", METHODS)
+def test_extents_that_are_compiled_in_give_the_same_answer(context, method, form):
+    problem, plan = planned(context, method, form)
+    assert_transposes(context, problem, replace(plan, specialised=True))
+
+
+@pytest.mark.parametrize(
+    ("method", "dtype"),
+    [*product(METHODS, ["u1", "V12"]), *zip(METHODS, ["u2", "u8", "V16"] * 3, strict=True)],
+)
+def test_items_of_any_size(context, method, dtype):
+    assert_transposes(
+        context, *planned(context, method, "gpu" if dtype == "V12" else context.device.type, dtype)
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_array_that_spans_buffers_with_64_bit_offsets(context, method):
+    device = replace(context.device, max_buffer_bytes=max(4096, prod(METHODS[method][1]) * 4 // 3))
+    problem, plan = planned(context, method, device.type, device=device)
+    launches = tuple(replace(each, defines={**each.defines, "INDEX": "long"}) for each in plan.launches)
+
+    assert sum(buffer.role == "operand" for buffer in plan.buffers) >= 3
+    assert_transposes(context, problem, replace(plan, launches=launches))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_arithmetic_is_applied_once_and_adds_no_pass(context, method):
+    problem, plan = planned(context, method, context.device.type, "c8", conjugate=True, scale=2 - 3j)
+    assert len(plan.launches) == len(planned(context, method, context.device.type, "c8")[1].launches)
+    assert_transposes(context, problem, plan)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        *((dtype, {"scale": 0.5}) for dtype in ("f2", ">f2", ">f4", "f8", "c8")),
+        (">c16", {"scale": 3j, "conjugate": True}),
+        (">c8", {"conjugate": True}),
+        ("c16", {"conjugate": True}),
+    ],
+)
+def test_arithmetic_in_each_type_and_byte_order(context, dtype, options):
+    problem = Transpose((7, 40), (0, 1), np.dtype(dtype), **options)
+    assert_transposes(context, problem, plan_transpose("steps", problem, context.device))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_permutations_of_up_to_8_axes(context, seed):
+    draw = random.Random(seed)
+    for rank in range(3, 9):
+        shape = tuple(draw.randint(1, round(3e4 ** (1 / rank)) + 2) for _ in range(rank))
+        problem = Transpose(shape, tuple(draw.sample(range(rank), rank)), np.dtype("u4"))
+        for plan in filter(
+            None, (plan_transpose(name, problem, context.device) for name in TRANSPOSE_SOLVERS)
+        ):
+            assert_transposes(context, problem, plan)
+
+
+@both_forms
+def test_random_matrices_with_margins(context, form):
+    draw = random.Random(1)
+    for _ in range(60):
+        problem = Transpose(
+            (draw.choice([1, 1, 9]), draw.randint(2, 300), draw.randint(2, 300)), (0, 2, 1), np.dtype("u4")
+        )
+        plan = plan_transpose("any", problem, replace(context.device, type=form), draw.choice([0, 0.02, 0.1]))
+        assert_transposes(context, problem, plan)
+
+
+def test_tiles_that_overhang_a_square_to_fill_cache_lines(context):
+    problem = matrix(2056, 4 * 2056)
+    plan = plan_transpose("factor", problem, replace(context.device, type="gpu"))
+    assert any(launch.extents.get("GRAIN") == 32 for launch in plan.launches)
+    assert_transposes(context, problem, plan)
+
+
+def test_the_steps_of_every_order_of_five_axes_make_that_order():
+    array = np.arange(2 * 3 * 4 * 5 * 6, dtype="u2").reshape(2, 3, 4, 5, 6)
+    for axes in permutations(range(5)):
+        data, steps = array, Transpose(array.shape, axes, array.dtype).steps
+        for batch, rows, cols, item_bytes in steps:
+            data = data.reshape(batch, rows, cols, item_bytes // 2).swapaxes(1, 2)
+        assert len(steps) < 5
+        assert data.tobytes() == array.transpose(axes).tobytes()
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_any_shape_has_an_in_place_plan_within_the_devices_limits_and_the_scratch_bound(name):
+    device, draw = recorded_device(name), random.Random(name)
+    in_place = selector.wish("inplace", kind=Transpose)
+    for _ in range(40):
+        dtype, rank = np.dtype(draw.choice(["u1", "f4", "c16", "V3", "V1000"])), draw.randint(2, 5)
+        items, shares = 0.7 * device.memory_bytes / dtype.itemsize, [draw.random() for _ in range(rank)]
+        items **= draw.choice([0.7, 1])
+        shape = tuple(int(items ** (share / sum(shares))) for share in shares)
+        problem = Transpose(shape, tuple(draw.sample(range(rank), rank)), dtype)
+        ranking = selector.rank(problem, device)
+
+        assert selector.choose(ranking, in_place).solver.algo == "inplace"
+        for plan in (each.plan for each in ranking.candidates):
+            assert plan.workspace_bytes <= max(0.02 * problem.nbytes, 2**20)
+            assert sum(buffer.nbytes for buffer in plan.buffers) <= device.memory_bytes
+            assert all(buffer.nbytes <= device.max_buffer_bytes for buffer in plan.buffers)
+            assert all(launch.local_bytes <= device.local_bytes for launch in plan.launches)
+            assert all(0 < launch.group_size <= device.max_group_size for launch in plan.launches)
+
+
+@pytest.mark.parametrize(
+    ("shape", "solver"),
+    [((9000, 9000), "square"), ((9000, 27000), "factor"), ((9001, 14003), "any"), ((7, 9000011), "skinny")],
+)
+def test_each_kind_of_shape_gets_its_solver_and_auto_copies_while_there_is_room(shape, solver):
+    problem = matrix(*shape)
+    tight = replace(H100, memory_bytes=int(1.5 * problem.nbytes))
+    assert [selector.rank(problem, each).candidates[0].solver.name for each in (H100, tight)] == [
+        "transpose-copy",
+        f"transpose-{solver}",
+    ]

@@ -1,0 +1,68 @@
+"""What the tests of transposes share."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+from support import guarded_buffers
+
+from clconv.ops import SOLVERS
+from clconv.plan import Unsupported
+from clconv.problem import Transpose
+from clconv.runtime.executor import Executor
+
+TRANSPOSE_SOLVERS = {solver.name.removeprefix("transpose-"): solver for solver in SOLVERS[Transpose]}
+
+
+def noise(shape, dtype, seed=0):
+    """Random bits: among floats that means NaNs with payloads, and subnormals."""
+    dtype = np.dtype(dtype)
+    return np.frombuffer(
+        bytearray(np.random.default_rng(seed).bytes(prod(shape) * dtype.itemsize)), dtype
+    ).reshape(shape)
+
+
+def bits(array):
+    """An array's bytes in C order, a record's padding among them."""
+    return array.view((np.void, array.itemsize)).tobytes()
+
+
+def assert_same_bits(result, truth):
+    assert (result.shape, result.dtype, result.flags.c_contiguous) == (truth.shape, truth.dtype, True)
+    assert np.array_equal(np.frombuffer(bits(result), "u1"), np.frombuffer(bits(truth), "u1"))
+
+
+def plan_transpose(name, problem, device, scratch=0.02):
+    """A solver's plan, or None. The usual 1 MiB of scratch would hold a test's array whole."""
+    solver = TRANSPOSE_SOLVERS[name]
+    memory = int(problem.nbytes * (2 if solver.algo == "copy" else 1 + scratch))
+    plan = solver.plan(problem, replace(device, memory_bytes=memory), None)
+    return None if isinstance(plan, Unsupported) else replace(plan, specialised=False)
+
+
+def assert_transposes(context, problem, plan, guarded=True):
+    if problem.scale is None:
+        array = noise(problem.shape, problem.dtype)
+    else:  # small integers make every product exact
+        values = np.random.default_rng(0).integers(1, 30, (2, *problem.shape))
+        array = (values[0] - 1j * values[1] if problem.dtype.kind == "c" else values[0]).astype(problem.dtype)
+    truth = array.transpose(problem.axes)
+    truth = truth.conj().astype(problem.dtype) if problem.conjugate else truth
+    truth = truth if problem.scale is None else (truth * problem.scale).astype(problem.dtype)
+
+    operands, results = (
+        [each for each in plan.buffers if each.role == role] for role in ("operand", "result")
+    )
+    data = array.reshape(-1).view("u1").copy()
+    parts = np.split(data, np.cumsum([each.nbytes for each in operands], dtype=int)[:-1])
+    if plan.launches:
+        with guarded_buffers(context, plan) if guarded else nullcontext() as given:
+            executor = Executor(context, plan, given)
+            for buffer, part in zip(operands, parts, strict=True):
+                executor.upload(buffer.name, part)
+            executor.run()
+            for buffer, part in zip(results or operands, parts, strict=True):
+                executor.download(buffer.name, part)
+    is_right = data.tobytes() == bits(truth)
+    assert is_right, f"{problem.key} by {plan.steps or 'a copy'}"
