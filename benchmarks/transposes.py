@@ -75,10 +75,10 @@ def checked(context: Context, problem: Transpose, plan: Plan) -> Executor:
         kernel, first = pattern_kernel(context, name, item_bytes), 0
         for buffer in (each for each in plan.buffers if each.role == role):
             count = buffer.nbytes // item_bytes
-            place = executor.buffers[buffer.name], np.uint64(first), np.uint64(count)
             for start in range(0, count, LARGEST_GRID):
                 grid = round_up(min(LARGEST_GRID, count - start), GROUP)
-                kernel(context.queue, (grid,), (GROUP,), *place, *arguments, global_offset=(start,))
+                place = executor.buffers[buffer.name], *map(np.uint64, (first, start, count))
+                kernel(context.queue, (grid,), (GROUP,), *place, *arguments)
             first += count
 
     on_each_part("fill", "operand")
@@ -117,7 +117,7 @@ def copy_ms(context: Context, nbytes: int) -> float:
     vectors = nbytes // (16 * GROUP) * GROUP
     source, target = (cl.Buffer(context.context, cl.mem_flags.READ_WRITE, 16 * vectors) for _ in range(2))
     pattern_kernel(context, "fill")(
-        context.queue, (4 * vectors,), None, source, np.uint64(0), np.uint64(4 * vectors)
+        context.queue, (4 * vectors,), None, source, *map(np.uint64, (0, 0, 4 * vectors))
     )
     copy = pattern_kernel(context, "copy")
     ms = median_ms(context, lambda: [copy(context.queue, (vectors,), (GROUP,), source, target)])

@@ -16,7 +16,7 @@ KERNEL = np.arange(1, 10, dtype="f4").reshape(3, 3)
 
 def test_the_docstring_examples_hold():
     failed, attempted = doctest.testmod(api)
-    assert (failed, attempted) == (0, 2)
+    assert (failed, attempted) == (0, 4)
 
 
 def test_the_manuals_example_holds():

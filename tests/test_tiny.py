@@ -66,6 +66,7 @@ TRANSPOSES = {
     "small matrices": transposing("skinny", (50, 3, 5), (0, 2, 1), "V3"),
     "square": transposing("square", (37, 37), dtype="c8", conjugate=True),
     "chains and cycles of lines": transposing("factor", (5, 13, 67), (1, 0, 2)),
+    "common factor": transposing("factor", (36, 54)),
     "margins": transposing("any", (41, 61)),
     "tall": transposing("skinny", (2003, 3), scratch=0.02),
     "wide": transposing("skinny", (3, 2003), scratch=0.02),

@@ -15,17 +15,17 @@ from clconv.problem import Transpose
 
 both_forms = pytest.mark.parametrize("form", ["gpu", "cpu"])
 H100 = recorded_device("h100")
-# One shape for each way of doing the job.
+# For each way of doing the job: its solver, a shape and axes that lead to it, and words of its title.
 METHODS = {
-    "copy": ("copy", (3, 70, 131), (0, 2, 1)),
-    "square": ("square", (2, 131, 131), (0, 2, 1)),
-    "common factor": ("factor", (2, 72, 108), (0, 2, 1)),
-    "long items": ("factor", (11, 13, 67), (1, 0, 2)),
-    "margins": ("any", (2, 101, 149), (0, 2, 1)),
-    "small matrices": ("skinny", (301, 5, 3), (0, 2, 1)),
-    "tall": ("skinny", (2, 30011, 3), (0, 2, 1)),
-    "wide": ("skinny", (2, 3, 30011), (0, 2, 1)),
-    "steps": ("steps", (13, 6, 31), (2, 1, 0)),
+    "copy": ("copy", (3, 70, 131), (0, 2, 1), ""),
+    "square": ("square", (2, 131, 131), (0, 2, 1), "swap mirrored tiles"),
+    "common factor": ("factor", (2, 72, 108), (0, 2, 1), "2 x 3 squares of 36"),
+    "long items": ("factor", (11, 13, 67), (1, 0, 2), "move whole items"),
+    "margins": ("any", (2, 101, 151), (0, 2, 1), "2 x 3 squares of 50"),
+    "small matrices": ("skinny", (301, 5, 3), (0, 2, 1), "one tile"),
+    "tall": ("skinny", (2, 30011, 3), (0, 2, 1), "x 3, then lines"),
+    "wide": ("skinny", (2, 3, 30011), (0, 2, 1), "then blocks of 3"),
+    "steps": ("steps", (13, 6, 31), (2, 1, 0), "; "),
 }
 
 
@@ -34,14 +34,17 @@ def matrix(rows, cols, dtype="u4"):
 
 
 def planned(context, method, form, dtype="u4", device=None, **options):
-    solver, shape, axes = METHODS[method]
+    solver, shape, axes, title = METHODS[method]
     problem = Transpose(shape, axes, np.dtype(dtype), **options)
-    return problem, plan_transpose(solver, problem, replace(device or context.device, type=form))
+    plan = plan_transpose(solver, problem, replace(device or context.device, type=form))
+    assert title in "; ".join(step.method for step in plan.steps)
+    return problem, plan
 
 
+@both_forms
 @pytest.mark.parametrize("rows", range(1, 41))
-def test_every_shape_up_to_40_by_40(context, rows):
-    device = replace(context.device, local_bytes=1024)  # or each matrix would be one tile
+def test_every_shape_up_to_40_by_40(context, rows, form):
+    device = replace(context.device, type=form, local_bytes=1024)  # or each matrix would be one tile
     for cols in range(1, 41):
         problem = matrix(rows, cols)
         plans = [

@@ -19,10 +19,10 @@ typedef struct {
     Stretch in_source;
 } Share;
 
-INLINE Share share_of(const Extents extents, INDEX work_item)
+INLINE Share share_of(const Extents extents, INDEX group)
 {
     const INDEX words = SPAN == 1 ? 1 : PIECE;
-    INDEX matrix = (UNSIGNED)work_item / TEAM;
+    INDEX matrix = group * (GROUP_SIZE / TEAM) + get_local_id(0) / TEAM;
     const INDEX first = peel(&matrix, max(SAVED_WORDS / words, (INDEX)1)) * words;
     const Stretch stretch = saved_in_source(extents, first);
     const INDEX count = matrix < MATRICES ? min(stretch.count, words) : 0;
@@ -31,7 +31,7 @@ INLINE Share share_of(const Extents extents, INDEX work_item)
 
 KERNEL void save_words(const Extents extents, ARRAY(data), __global WORD *saved, const INDEX first_matrix)
 {
-    const Share share = share_of(extents, get_global_id(0));
+    const Share share = share_of(extents, get_group_id(0));
     const Array matrix = ARRAY_FROM(data, (first_matrix + share.matrix) * MATRIX_WORDS);
     for (int i = get_local_id(0) % TEAM; i < share.in_source.count; i += TEAM)
         saved[share.number + i] = *at(extents, matrix, share.in_source.offset + i);
@@ -87,7 +87,7 @@ KERNEL void move_lines(const Extents extents, ARRAY(data), __global const WORD *
     if (searches)
         return;
 
-    const Share share = share_of(extents, get_global_id(0) - min(search + 1, SEARCH_GROUPS) * GROUP_SIZE);
+    const Share share = share_of(extents, get_group_id(0) - min(search + 1, SEARCH_GROUPS));
     const Array matrix = ARRAY_FROM(data, (first_matrix + share.matrix) * MATRIX_WORDS);
     const Stretch holes = share.in_source;
     if (holes.count > 0)

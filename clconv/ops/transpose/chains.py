@@ -5,11 +5,12 @@ from math import ceil
 from typing import NamedTuple
 
 from clconv.ops.tensors import ceil_div, even_share, round_up
-from clconv.ops.transpose.site import CACHE_LINE, Site, ceil_power_of_two, scratch
+from clconv.ops.transpose.site import CACHE_LINE, Site, ceil_power_of_two, floor_power_of_two, scratch
 from clconv.plan import Launch, Work
 from clconv.problem import Step
 
 SERIAL_PIECE_BYTES = 2**14
+BAND_BYTES = 16  # of local memory, for each work-item's find
 LEAST_TEAM, MOST_TEAM = 32, 256
 LEAST_SPACING = 8  # of cuts; closer ones would only add traffic
 GOLDEN = (5**0.5 - 1) / 2  # the fraction that is farthest from all ratios
@@ -89,7 +90,7 @@ def launches(site: Site, step: Step, lines: Lines, at_once: int | None = None) -
             groups=search_groups + chain_groups,
             group_size=form.group_size,
             work=Work.of_moving(matrices * step.matrix_bytes, efficiency),
-            local_bytes=16 * form.group_size,
+            local_bytes=BAND_BYTES * form.group_size,
         )
         saving = Work.of_moving(matrices * saved_words * word, efficiency=0.4)
         save = replace(move, kernel="save_words", stage="save", groups=chain_groups, work=saving)
@@ -122,6 +123,9 @@ def form_for(site: Site, step: Step, lines: Lines, word: int) -> Form:
     """The sizes were measured on an NVIDIA H200, and on Zen 3 cores."""
     line = lines.length * step.item_bytes // word
 
+    def group_size(wanted: int) -> int:
+        return site.group_size(min(wanted, floor_power_of_two(site.device.local_bytes // BAND_BYTES)))
+
     def even_piece(most: int) -> int:
         return min(line, round_up(even_share(line, most), CACHE_LINE // word))
 
@@ -132,15 +136,15 @@ def form_for(site: Site, step: Step, lines: Lines, word: int) -> Form:
         # Lines land on each other exactly, so a whole group keeps in step. Narrow pieces share the work out
         # best, but each one's ends waste part of a cache line unless they are aligned.
         aligned = line * word % CACHE_LINE == 0 and lines.source.pitch * step.item_bytes % CACHE_LINE == 0
-        piece = even_piece(min((2048 if aligned else 4096) // word, 4 * site.group_size(MOST_TEAM)))
+        piece = even_piece(min((2048 if aligned else 4096) // word, 4 * group_size(MOST_TEAM)))
         span = max(LEAST_TEAM, ceil_power_of_two(piece))
-        team = site.group_size(min(MOST_TEAM, max(LEAST_TEAM, span * max(word, 4) // 16)))
+        team = group_size(min(MOST_TEAM, max(LEAST_TEAM, span * max(word, 4) // 16)))
         return Form(piece, span, team, depth=12 if word == 16 else 8, group_size=team)
     most = 1536
     if lines.down == lines.across:
         # Near a square, lines slide along themselves, and a chain creeps on until it meets a cut.
         most = min(most, max(128, 32 * abs(step.rows - step.cols) * step.item_bytes // word))
-    return Form(even_piece(most), span=1, team=1, depth=12, group_size=site.group_size(128))
+    return Form(even_piece(most), span=1, team=1, depth=12, group_size=group_size(128))
 
 
 def cuts_among(pieces: int, affordable: int) -> tuple[int, int]:

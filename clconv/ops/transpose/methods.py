@@ -14,6 +14,7 @@ from clconv.problem import Step
 
 LAUNCH_BYTES = 2**24  # the traffic that a launch is worth
 SLAB_COUNTS = (1, 8, 64)
+LONG_ITEM_BYTES = 64
 LEAST_LENGTH = 4
 LENGTHS_TRIED = 6
 
@@ -82,15 +83,20 @@ def line_moves(site: Site, step: Step, lines: Lines, at_once: int) -> list[Launc
 
 
 def common_factor(site: Site, step: Step) -> Method | None:
-    return cheapest(by_squares(site, step, side) for side in {gcd(step.rows, step.cols), 1})
+    """Squares that leave no margin. Long items are lines already, and may do without."""
+    factor = gcd(step.rows, step.cols)
+    sides = [factor] * (factor > 1) + [1] * (step.item_bytes >= LONG_ITEM_BYTES)
+    return cheapest(by_squares(site, step, side) for side in sides)
 
 
 def any_shape(site: Site, step: Step) -> Method:
     """Squares that leave a margin. Fewer matrices at a time can afford wider ones, and so larger squares."""
-    methods = [by_squares(site, step, 1)]
-    for at_once in {ceil_div(step.batch, slabs) for slabs in SLAB_COUNTS}:
-        methods.append(by_squares(site, step, largest_side(step, site.scratch_bytes // at_once), at_once))
-    return cast("Method", cheapest(methods))  # whole items leave no margin, so they can always be moved
+    method = cheapest(
+        by_squares(site, step, largest_side(step, site.scratch_bytes // at_once), at_once)
+        for at_once in {ceil_div(step.batch, slabs) for slabs in SLAB_COUNTS}
+    )
+    # Whole items need neither a tile nor a margin, so they can always be moved.
+    return method or cast("Method", by_squares(site, step, 1))
 
 
 def largest_side(step: Step, scratch_bytes: int) -> int:

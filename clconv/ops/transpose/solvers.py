@@ -1,7 +1,5 @@
 """The transposes of the solver registry."""
 
-from math import gcd
-
 from clconv.device import Device
 from clconv.errors import size_text
 from clconv.ops.limits import refusal
@@ -10,8 +8,6 @@ from clconv.ops.transpose.methods import Method
 from clconv.ops.transpose.site import MOST_PARTS, SCRATCH, Site
 from clconv.plan import Buffer, Plan, PlannedStep, Unsupported
 from clconv.problem import Step, Transpose
-
-LONG_ITEM_BYTES = 64  # an item this long is a line already
 
 
 class TransposeSolver:
@@ -77,9 +73,7 @@ class FactorTranspose(OneStep):
     name = "transpose-factor"
 
     def method(self, site: Site, step: Step) -> Method | Unsupported:
-        useful = gcd(step.rows, step.cols) > 1 or step.item_bytes >= LONG_ITEM_BYTES
-        method = methods.common_factor(site, step) if useful else None
-        return method or Unsupported(
+        return methods.common_factor(site, step) or Unsupported(
             f"needs sides with a common factor; {step.rows} and {step.cols} have none"
         )
 
