@@ -112,6 +112,7 @@ def test_a_stop_at_each_write_and_sync_in_turn_is_finished_by_resume(clconv, dis
     np.save(ARRAY, ORIGINAL)
     assert clconv(BEGIN).code == 0
     assert_finished()
+    assert disk.unsynced[ARRAY] == []  # or a power cut now would lose what the journal no longer holds
     calls, draw, phases = disk.calls, random.Random(0), set()
 
     # The first sync is that of the journal's draft: until then the job has not begun.
@@ -148,6 +149,16 @@ def test_a_stop_before_the_journal_appears_changes_nothing(clconv, disk):
     np.save(ARRAY, ORIGINAL)
     stop(clconv, disk, BEGIN, 1)
     assert_finished(ORIGINAL)
+
+
+def test_a_job_that_lacks_only_its_last_step_is_not_undone_by_starting_again(clconv, disk):
+    np.save(ARRAY, ORIGINAL)
+    clconv(BEGIN)
+    np.save(ARRAY, ORIGINAL)
+    stop(clconv, disk, BEGIN, disk.calls)
+
+    clconv(BEGIN).assert_refused("--in-place --resume")
+    assert_same_bits(np.load(ARRAY), RESULT)
 
 
 def test_real_kills(clconv):

@@ -13,7 +13,7 @@ from clconv.files.tensor import Tensor
 from clconv.problem import Transpose
 from clconv.stream import in_place
 from clconv.stream.copying import Copying
-from clconv.stream.journal import Journal, State, path_for
+from clconv.stream.journal import Journal, Phase, State, path_for
 from clconv.stream.worker import Advance, Worker, default_budget
 from clconv.timing import Timeline
 
@@ -102,8 +102,9 @@ class Command:
             raise InputError(f"{tensor.path} is an npy file, which has no compression. Leave --compress out.")
         shared.check_report(self.settings, [tensor.path])
         atomic.check_writable(path_for(tensor.path))
-        # A journal that is left beside a valid file is replaced, unless it belongs to another.
-        in_place.pending(tensor.path)
+        # A job that never touched the file is replaced. One that lacks only its last step would be undone.
+        if (begun := in_place.pending(tensor.path)) and begun[1].phase is Phase.DONE:
+            raise InputError(f"{tensor.path} is an unfinished transpose: {npy.resume_advice(tensor.path)}")
         worker = self._worker(problem)
         job = in_place.InPlace(worker, tensor.path, *in_place.draw_up(worker, tensor))
 
