@@ -141,13 +141,13 @@ def transpose(
 
     context = open_device(device)
     data = np.ascontiguousarray(stored).reshape(-1).view(np.uint8)
+    # A CPU uses the array where it lies, in words that its address allows. Arithmetic needs whole items.
     is_cpu, alignment = context.device.type == "cpu", gcd(data.ctypes.data, problem.alignment)
     if is_cpu and (alignment >= problem.dtype.itemsize or not problem.changes_values):
         problem = replace(problem, alignment=alignment)
     wanted = selector.wish("inplace" if inplace else "auto", kind=Transpose)
-    result = TransposeJob(problem, context, selector.choose(rank(problem, context), wanted)).run(
-        data, Timeline(), inplace
-    )
+    work = TransposeJob(problem, context, selector.choose(rank(problem, context), wanted))
+    result = work.run(data, Timeline(), overwrite=inplace)
     return result.view(problem.dtype).reshape(problem.output_shape)
 
 

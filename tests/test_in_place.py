@@ -115,8 +115,7 @@ def test_a_stop_at_each_write_and_sync_in_turn_is_finished_by_resume(clconv, dis
     assert disk.unsynced[ARRAY] == []  # or a power cut now would lose what the journal no longer holds
     calls, draw, phases = disk.calls, random.Random(0), set()
 
-    # The first sync is that of the journal's draft: until then the job has not begun.
-    for call in range(2, calls + 1):
+    for call in range(1, calls + 1):
         np.save(ARRAY, ORIGINAL)
         stop(clconv, disk, BEGIN, call)
         if power_cut:
@@ -145,9 +144,11 @@ def test_resuming_can_be_stopped_too_again_and_again(clconv, disk, unfinished):
     assert_finished()
 
 
-def test_a_stop_before_the_journal_appears_changes_nothing(clconv, disk):
+def test_a_power_cut_that_tears_the_journals_draft_means_that_the_job_never_began(clconv, disk):
     np.save(ARRAY, ORIGINAL)
     stop(clconv, disk, BEGIN, 1)
+    os.truncate("a.npy.clconv-draft", 100)
+    assert "no unfinished transpose" in clconv("transpose a.npy --in-place --resume").err
     assert_finished(ORIGINAL)
 
 

@@ -235,6 +235,13 @@ def test_a_type_that_hdf5_lacks_is_refused(clconv, no_device_work, dtype):
     clconv("transpose a.npy -o t.h5").assert_refused("HDF5 has no type", ".npy")
 
 
+@pytest.mark.parametrize("destination", ["-o t.npy", "-o t.h5", "--in-place"])
+def test_a_dataset_that_claims_petabytes_is_refused_at_once(clconv, no_device_work, destination):
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("a", (2**29, 2**29), "f4", chunks=(64, 64), compression="gzip")
+    clconv(f"transpose a.h5 {destination}").assert_refused("more than its whole disk")
+
+
 def test_a_dimension_scale_that_is_in_use_is_never_replaced(clconv, annotated):
     clconv("transpose a.h5::x --in-place").assert_refused("dimension scale")
     clconv("transpose x.npy -o a.h5::x --force").assert_refused("dimension scale")

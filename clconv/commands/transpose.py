@@ -17,8 +17,12 @@ from clconv.stream.journal import Journal, Phase, State, path_for
 from clconv.stream.worker import Advance, Worker, default_budget
 from clconv.timing import Timeline
 
+BEST_COMPRESSION = 1000  # about gzip's
+
 
 class Command:
+    """One use of the command. Whatever can be refused without a device is refused before one is opened."""
+
     def __init__(self, options: Options, settings: shared.Settings) -> None:
         self.options, self.settings, self.timeline = options, settings, Timeline()
         self.wanted = selector.wish(settings.algo, settings.solver, Transpose)
@@ -69,15 +73,11 @@ class Command:
         return problem.stored_as(range(len(tensor.shape))[::-1]) if tensor.fortran_order else problem
 
     def _room_for(self, tensor: Tensor, destination: Path) -> int:
-        """Data that stays compressed takes about what it took."""
-        stays_packed = (
-            tensor.chunks and self.compression != "none" and destination.suffix.lower() not in npy.SUFFIXES
-        )
-        return (
-            min(tensor.nbytes, 2 * tensor.path.stat().st_size)
-            if stays_packed and tensor.compression
-            else tensor.nbytes
-        )
+        """Data that stays compressed takes about what it took, unless most of it was never written."""
+        is_hdf5 = tensor.chunks and destination.suffix.lower() not in npy.SUFFIXES
+        if not (is_hdf5 and tensor.compression and self.compression != "none"):
+            return tensor.nbytes
+        return min(tensor.nbytes, max(2 * tensor.path.stat().st_size, tensor.nbytes // BEST_COMPRESSION))
 
     def _worker(self, problem: Transpose) -> Worker:
         settings = self.settings

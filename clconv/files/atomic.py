@@ -27,7 +27,12 @@ def check_writable(path: Path) -> None:
 
 
 def check_room(path: Path, nbytes: int) -> None:
-    free = shutil.disk_usage(path.resolve().parent).free
+    total, _, free = shutil.disk_usage(path.resolve().parent)
+    if nbytes > total:
+        raise InputError(
+            f"Writing {path} takes {size_text(nbytes)}, more than its whole disk. "
+            "Check the shapes, or write elsewhere."
+        )
     if nbytes > free:
         raise Error(
             f"Writing {path} takes {size_text(nbytes)}, but its disk has {size_text(free)} free. "
@@ -97,5 +102,10 @@ def replacing(path: Path) -> Iterator[Path]:
         raise Error(f"{path} could not be written: {cause}. Nothing was changed; check the disk.") from error
     finally:
         draft.unlink(missing_ok=True)
-    with suppress(OSError), opened(real.parent) as folder:  # not every file system can sync a folder
+    sync_folder(real)
+
+
+def sync_folder(path: Path) -> None:
+    """Make a file's name last through a power cut."""
+    with suppress(OSError), opened(path.parent) as folder:  # not every file system can sync a folder
         os.fsync(folder)

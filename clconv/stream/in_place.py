@@ -17,7 +17,7 @@ from clconv.files.tensor import Tensor
 from clconv.ops.tensors import ceil_div
 from clconv.problem import Transpose
 from clconv.problem.transpose import permuted
-from clconv.stream.journal import SECTOR, Journal, Phase, State, Terms, path_for
+from clconv.stream.journal import SECTOR, Journal, Phase, State, Terms, path_for, recover_draft
 from clconv.stream.pages import Pages
 from clconv.stream.worker import Advance, Worker
 
@@ -86,6 +86,8 @@ def mark_of(terms: Terms) -> bytes:
 def pending(path: Path) -> tuple[Journal, State] | None:
     """The job that was begun on this file, if its journal is still there."""
     place = path_for(path)
+    if not place.exists():
+        recover_draft(place)
     with path.open("rb") as file:
         is_marked = file.read(len(npy.UNFINISHED)) == npy.UNFINISHED
         if not place.exists():
@@ -156,6 +158,7 @@ class InPlace:
         with resumable(self.path), self.path.open("r+b") as file, self.journal.path.open("r+b") as spare:
             pages = Pages(file.fileno(), self.journal, spare.fileno(), self.state)
             if self.state.phase is not Phase.DONE:
+                atomic.sync_folder(self.journal.path)
                 self._write_header(pages, mark_of(self.terms), 0)
                 self._move(pages, advance)
             if os.pread(pages.file, len(npy.UNFINISHED), 0) == npy.UNFINISHED:

@@ -13,13 +13,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from clconv.errors import InputError
+from clconv.errors import Error, InputError
 from clconv.files import atomic, raw
 from clconv.ops.tensors import ceil_div, round_up
 
 FORMAT_VERSION = 1
 MAGIC = b"clconv journal\n"
-SUFFIX = ".clconv-journal"
+SUFFIX, DRAFT_SUFFIX = ".clconv-journal", ".clconv-draft"
 LONGEST_TERMS = 2**20
 SECTOR = 4096  # a torn write spoils no more than the sectors that it touches
 NOWHERE = -1
@@ -75,6 +75,27 @@ class State:
 def path_for(array: Path) -> Path:
     real = array.resolve()
     return real.with_name(real.name + SUFFIX)
+
+
+def draft_of(journal: Path) -> Path:
+    return journal.with_suffix(DRAFT_SUFFIX)
+
+
+def adopt_draft(journal: Path) -> None:
+    with atomic.opened(draft_of(journal)) as draft:
+        os.fsync(draft)
+    draft_of(journal).replace(journal)
+
+
+def recover_draft(journal: Path) -> None:
+    """A job that was stopped with its journal written, but not yet in place, counts as begun."""
+    if draft_of(journal).exists():
+        try:
+            Journal.load(draft_of(journal))
+        except InputError:
+            draft_of(journal).unlink()
+        else:
+            adopt_draft(journal)
 
 
 @dataclass(frozen=True)
@@ -143,10 +164,19 @@ class Journal:
 
     def create(self, state: State, array: Path) -> None:
         """It appears whole or not at all, with the permissions of the array whose data it will hold."""
-        with atomic.replacing(self.path) as draft:
-            draft.write_bytes(self.head.ljust(self._record_start(0), b"\0") + 2 * self._encode(state))
-            os.truncate(draft, self.nbytes)
-            shutil.copymode(array, draft)
+        draft = draft_of(self.path)
+        try:
+            draft.unlink(missing_ok=True)
+            with draft.open("xb") as file:
+                shutil.copymode(array, draft)
+                file.write(self.head.ljust(self._record_start(0), b"\0") + 2 * self._encode(state))
+                file.truncate(self.nbytes)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise Error(
+                f"{self.path} could not be written: {error.strerror}. Nothing was changed."
+            ) from error
+        adopt_draft(self.path)
 
     def commit(self, descriptor: int, state: State) -> State:
         """Record a state whose data is on the disk already. The record before it stays whole meanwhile."""

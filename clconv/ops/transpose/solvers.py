@@ -1,5 +1,7 @@
 """The transposes of the solver registry."""
 
+from abc import ABC, abstractmethod
+
 from clconv.device import Device
 from clconv.errors import size_text
 from clconv.ops.limits import refusal
@@ -10,7 +12,7 @@ from clconv.plan import Buffer, Plan, PlannedStep, Unsupported
 from clconv.problem import Step, Transpose
 
 
-class TransposeSolver:
+class TransposeSolver(ABC):
     """The kernels' sizes follow from the problem and the device, so there is one configuration."""
 
     def configs(self, problem: Transpose, device: Device) -> list[None]:
@@ -25,8 +27,9 @@ class TransposeSolver:
         plan = self.plan_at(site) if problem.nbytes else Plan(())
         return plan if isinstance(plan, Unsupported) else refusal(plan, device) or plan
 
+    @abstractmethod
     def plan_at(self, site: Site) -> Plan | Unsupported:
-        raise NotImplementedError
+        """The plan for an array that is not empty."""
 
 
 class CopyTranspose(TransposeSolver):
@@ -51,8 +54,9 @@ class OneStep(TransposeSolver):
         method = self.method(site, steps[0])
         return method if isinstance(method, Unsupported) else in_sequence([(steps[0], method)])
 
+    @abstractmethod
     def method(self, site: Site, step: Step) -> Method | Unsupported:
-        raise NotImplementedError
+        """How this solver does the one step."""
 
 
 class SquareTranspose(OneStep):
