@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from clconv.runtime.context import Context
     from clconv.runtime.executor import Executor
 
+QUEUED_MS = 200  # of work at a time, with each launch counted as one more, so that Ctrl-C is answered soon
+
 
 def rank(problem: Problem, context: Context, max_memory: int | None = None) -> selector.Ranking:
     device = context.device
@@ -33,7 +35,9 @@ def first_pass(executor: Executor, timeline: Timeline) -> dict[str, float]:
 
 def record_median(executor: Executor, first: dict[str, float], repeat: int, timeline: Timeline) -> None:
     """Make the other passes, and record the median one. Its rates count all that kernels do, padding too."""
-    passes = [first, *(executor.run() for _ in range(repeat - 1))]
+    passes, at_once = [first], max(1, int(QUEUED_MS / (sum(first.values()) + len(executor.plan.launches))))
+    while len(passes) < repeat:
+        passes += executor.run_back_to_back(min(at_once, repeat - len(passes)))
     middle = median(sum(each.values()) for each in passes)
     # With an even number of passes the median lies between two.
     nearest = min(passes, key=lambda each: abs(sum(each.values()) - middle))

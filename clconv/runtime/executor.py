@@ -1,6 +1,6 @@
 """Run any plan: build its kernels, hold its buffers, and replay its launches."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from time import perf_counter
 from typing import Any
 
@@ -84,21 +84,30 @@ class Executor:
 
     def run(self) -> dict[str, float]:
         """Run one pass, and give each stage's milliseconds."""
+        return self.run_back_to_back(1)[0]
+
+    def run_back_to_back(self, count: int) -> list[dict[str, float]]:
+        """The same for several passes. A kernel that finds the device idle is timed as slower than it is."""
         with driver_errors("running a kernel"):
             start = perf_counter()
             try:
-                events = self.enqueue()
+                passes = [self.enqueue() for _ in range(count)]
                 self.context.wait()
             finally:
                 if self.lent:
                     self.queue.finish()  # even after Ctrl-C, or kernels would outlive their memory
             wall_ms = (perf_counter() - start) * 1e3
-            times = [max(event.profile.end - event.profile.start, 1) * 1e-6 for event in events]
+            times = [
+                [max(event.profile.end - event.profile.start, 1) * 1e-6 for event in each] for each in passes
+            ]
         # Some drivers' timers run fast, and kernels cannot have taken longer than we waited.
-        scale = min(1.0, wall_ms / sum(times))
+        scale = min(1.0, wall_ms / sum(map(sum, times)))
+        return [self._by_stage(ms * scale for ms in each) for each in times]
+
+    def _by_stage(self, times: Iterable[float]) -> dict[str, float]:
         stages: dict[str, float] = {}
         for launch, ms in zip(self.plan.launches, times, strict=True):
-            stages[launch.stage] = stages.get(launch.stage, 0.0) + ms * scale
+            stages[launch.stage] = stages.get(launch.stage, 0.0) + ms
         return stages
 
     def alarmed(self) -> bool:
