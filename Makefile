@@ -15,10 +15,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# These need Debian's oclgrind and pocl-opencl-icd, or the like.
+# These need Debian's oclgrind and pocl-opencl-icd, or the like. PoCL gets the transposes' CPU form only.
 test-drivers: .venv/installed
 	CLCONV_DEVICE=oclgrind oclgrind --data-races $(BIN)/pytest --numprocesses auto -m tiny
-	CLCONV_DEVICE='portable computing' $(BIN)/pytest --numprocesses auto tests/test_contract.py tests/test_transpose_contract.py
+	CLCONV_DEVICE='portable computing' $(BIN)/pytest --numprocesses auto tests/test_contract.py tests/test_transpose_contract.py -k 'not gpu and not V12'
 
 clean:
 	rm -rf .venv out

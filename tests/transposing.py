@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import prod
 
 import numpy as np
+import pytest
 from support import guarded_buffers
 
 from clconv.ops import SOLVERS
@@ -42,6 +43,11 @@ def plan_transpose(name, problem, device, scratch=0.02):
 
 
 def assert_transposes(context, problem, plan, guarded=True):
+    is_pocl_3 = context.device.platform == "Portable Computing Language" and context.device.driver[:2] == "3."
+    if is_pocl_3 and any(launch.defines.get("TEAM", 1) > 1 for launch in plan.launches):
+        pytest.skip(
+            "PoCL 3 miscompiles the barrier in a team's loop, which only GPUs are given; 7.1 does not"
+        )
     if problem.scale is None:
         array = noise(problem.shape, problem.dtype)
     else:  # small integers make every product exact
