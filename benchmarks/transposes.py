@@ -17,7 +17,7 @@ import clconv
 from benchmarks.layers import print_cells
 from clconv import boxes, selector
 from clconv.errors import shape_text, size_text
-from clconv.ops.tensors import round_up
+from clconv.integers import ceil_div, round_up
 from clconv.plan import Plan
 from clconv.problem import Transpose
 from clconv.runtime.context import Context
@@ -179,7 +179,7 @@ def cpu_row(context: Context, problem: Transpose, device: str | None) -> tuple[l
 def fill_the_device(context: Context, share: float) -> None:
     items = int(share * context.device.memory_bytes) // 4
     rows = isqrt(items * 5 // 8) | 1
-    problem = case(rows, -(-items // rows) | 1)
+    problem = case(rows, ceil_div(items, rows) | 1)
     plan = best(context, problem, "inplace").plan
     ms = kernel_ms(context, problem, plan)
     print(

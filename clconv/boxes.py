@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 
+from clconv.integers import ceil_div, even_share
+
 Box = tuple[range, ...]
 
 
@@ -42,7 +44,7 @@ def with_runs(shape: Sequence[int], axes: Sequence[int], run: int) -> tuple[int,
         wanted = run
         for axis in reversed(order):
             sides[axis] = max(sides[axis], min(shape[axis], wanted))
-            wanted = -(-wanted // shape[axis])
+            wanted = ceil_div(wanted, shape[axis])
     return tuple(sides)
 
 
@@ -59,13 +61,14 @@ def cut(shape: Sequence[int], sides: Sequence[int], meeting: Box | None = None) 
 
 
 def count(shape: Sequence[int], sides: Sequence[int]) -> int:
-    return prod(-(-extent // side) for extent, side in zip(shape, sides, strict=True))
+    return prod(ceil_div(extent, side) for extent, side in zip(shape, sides, strict=True))
 
 
 def slab(shape: Sequence[int], most_items: int) -> tuple[int, ...]:
     """The sides of the fewest equal boxes that are each one run of a C-ordered array."""
-    most = [max(1, most_items // pitch) for pitch in pitches(shape)]
-    return tuple(-(-extent // -(-extent // side)) for extent, side in zip(shape, most, strict=True))
+    return tuple(
+        even_share(extent, most_items // pitch) for extent, pitch in zip(shape, pitches(shape), strict=True)
+    )
 
 
 def longest_runs(shape: Sequence[int], axes: Sequence[int], most_items: int) -> tuple[int, ...]:

@@ -217,12 +217,13 @@ def show_steps(steps: Sequence[Record]) -> None:
 @contextmanager
 def progress(shown: bool) -> Iterator[Callable[[float], None]]:
     """A bar on a terminal's stderr, moved by the share of the work that is done."""
+    if not (shown and sys.stderr.isatty()):
+        yield lambda _: None
+        return
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(
-        console=Console(stderr=True), transient=True, disable=not (shown and sys.stderr.isatty())
-    ) as bar:
+    with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Transposing", total=1)
         yield lambda share: bar.update(task, completed=share)
 

@@ -171,6 +171,8 @@ def transfer(read_or_write: Callable[..., None], dataset: h5py.Dataset, box: Box
     """Move a box between a dataset and flat bytes."""
     import h5py
 
+    if not data.size:
+        return
     shape, in_file = boxes.shape_of(box), dataset.id.get_space()
     if box:
         in_file.select_hyperslab(tuple(side.start for side in box), shape)

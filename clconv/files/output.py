@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -66,11 +67,7 @@ class Output:
             self.check_room()
             with atomic.replacing(self.path) as draft, self._open_draft(draft) as file:
                 dataset = self._create(file, {"shape": shape, "dtype": dtype, "chunks": chunks}, transpose_of)
-                yield (
-                    lambda box, data: (
-                        hdf5.transfer(dataset.id.write, dataset, box, data) if data.size else None
-                    )
-                )
+                yield partial(hdf5.transfer, dataset.id.write, dataset)
 
     def check_type(self, dtype: np.dtype[Any]) -> None:
         if self.dataset is not None:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clconv import selector
+from clconv.files.tensor import Bytes
 from clconv.job import passes
 from clconv.problem import Transpose
 from clconv.timing import Timeline
@@ -17,8 +17,6 @@ from clconv.timing import Timeline
 if TYPE_CHECKING:
     from clconv.runtime.context import Context
     from clconv.runtime.opencl import cl
-
-Bytes = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)

@@ -4,23 +4,11 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from math import gcd, prod
 
+from clconv import boxes
 from clconv.plan import Buffer
 from clconv.problem import Conv
 
 INT_REACH = 2**30  # items that 32-bit offsets serve, with a factor of 2 to spare for ragged tiles
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, multiple: int) -> int:
-    return ceil_div(a, multiple) * multiple
-
-
-def even_share(total: int, most: int) -> int:
-    """The size of the fewest equal pieces, of at most `most`, that cover `total`."""
-    return ceil_div(total, ceil_div(total, max(1, most)))
 
 
 def per_axis(name: str, values: Iterable[int]) -> dict[str, int]:
@@ -30,7 +18,8 @@ def per_axis(name: str, values: Iterable[int]) -> dict[str, int]:
 
 def pitches(layout: str, shape: tuple[int, ...], letters: str) -> dict[str, int]:
     """The items between neighbours along each lettered axis; 0 along one that the layout leaves out."""
-    return {letter: prod(shape[layout.index(letter) + 1 :]) if letter in layout else 0 for letter in letters}
+    present = dict(zip(layout, boxes.pitches(shape), strict=True))
+    return {letter: present.get(letter, 0) for letter in letters}
 
 
 class Tensors:

@@ -1,7 +1,7 @@
 """A permutation of an array's axes to carry out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, pairwise
 from math import prod
@@ -80,8 +80,7 @@ class Transpose:
 
     def stored_as(self, order: Sequence[int]) -> Self:
         """The same job on data whose axes lie in memory in this order, the slowest first."""
-        shape, axes = permuted(self.shape, order), tuple(map(order.index, self.axes))
-        return type(self)(shape, axes, self.dtype, self.conjugate, self.scale, self.alignment)
+        return replace(self, shape=permuted(self.shape, order), axes=tuple(map(order.index, self.axes)))
 
     @property
     def key(self) -> str:

@@ -77,10 +77,10 @@ def rank(problem: Problem, device: Device) -> Ranking:
         check_transposable(problem, device)
     small = problem.flops + 8 * problem.least_bytes < SMALL_JOB
     candidates, refusals = [], []
-    relayout = Relayout.of(problem, device) if isinstance(problem, Conv) else None
+    relayout = Relayout.of(problem, device) if isinstance(problem, Conv) and not small else None
     for solver in SOLVERS[type(problem)]:
         answer = best_plan(solver, problem, device)
-        if relayout and not small and isinstance(answer, Candidate):
+        if relayout and isinstance(answer, Candidate):
             answer = in_either_layout(answer, relayout, device)
         if isinstance(answer, Unsupported):
             refusals.append((solver.name, answer.reason))

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import resources
 
 from clconv.device import Device
-from clconv.ops.tensors import ceil_div
+from clconv.integers import ceil_div
 from clconv.plan import Launch, Plan
 
 # The limits overlap, but not fully: they add up as a norm of this order.

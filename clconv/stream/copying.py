@@ -8,7 +8,7 @@ from clconv import boxes, files
 from clconv.errors import size_text
 from clconv.files.output import Output
 from clconv.files.tensor import Tensor
-from clconv.ops.tensors import ceil_div, even_share
+from clconv.integers import ceil_div, even_share
 from clconv.problem.transpose import permuted
 from clconv.stream.worker import Advance, Worker
 

@@ -14,7 +14,7 @@ from clconv.boxes import Box
 from clconv.errors import Error, InputError, Interrupted, size_text
 from clconv.files import atomic, npy, npy_header, raw
 from clconv.files.tensor import Tensor
-from clconv.ops.tensors import ceil_div
+from clconv.integers import ceil_div
 from clconv.problem import Transpose
 from clconv.problem.transpose import permuted
 from clconv.stream.journal import SECTOR, Journal, Phase, State, Terms, path_for, recover_draft

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from clconv.errors import Error, InputError
 from clconv.files import atomic, raw
-from clconv.ops.tensors import ceil_div, round_up
+from clconv.integers import ceil_div, round_up
 
 FORMAT_VERSION = 1
 MAGIC = b"clconv journal\n"

@@ -13,6 +13,7 @@ from clconv.errors import Error, InputError, size_text
 from clconv.files.tensor import Bytes
 from clconv.job.passes import rank
 from clconv.job.transpose import TransposeJob
+from clconv.ops.transpose.site import SCRATCH_SHARE
 from clconv.problem import Transpose
 from clconv.timing import Timeline
 
@@ -56,10 +57,17 @@ class Worker:
     def budget(self) -> int:
         return min(self.max_memory, int(DEVICE_SHARE * self.context.device.memory_bytes))
 
+    @property
+    def kept_copies(self) -> int:
+        """Beyond the plan's: a block's input to check against, and its result while passes repeat."""
+        return self.check + (self.repeat > 1)
+
     def holds_all(self) -> bool:
-        """Whether the whole array fits: in place if that is allowed, and with a copy to check against."""
-        copies = 2 if self.wanted.names == selector.wish("copy", kind=Transpose).names else 1.02
-        return self.problem.nbytes * (copies + self.check + (self.repeat > 1)) <= self.budget
+        """Whether the whole array fits, in place if that is allowed."""
+        copies = (
+            2 if self.wanted.names == selector.wish("copy", kind=Transpose).names else 1 + 1 / SCRATCH_SHARE
+        )
+        return self.problem.nbytes * (copies + self.kept_copies) <= self.budget
 
     @property
     def block_bytes(self) -> int:
@@ -78,7 +86,7 @@ class Worker:
 
     def ranking(self, shape: tuple[int, ...]) -> selector.Ranking:
         block = replace(self.problem, shape=shape)
-        return rank(block, self.context, self.budget - block.nbytes * (self.check + (self.repeat > 1)))
+        return rank(block, self.context, self.budget - block.nbytes * self.kept_copies)
 
     def prepare(self, shapes: Iterable[tuple[int, ...]]) -> None:
         """Plan for blocks of these shapes, so that a refusal comes before anything is written."""

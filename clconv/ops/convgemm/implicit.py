@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from clconv.device import Device
+from clconv.integers import ceil_div, round_up
 from clconv.ops import gemm
 from clconv.ops.convgemm.matrices import matrix_extents, output_cost, quads_adjoin, weight_cost
 from clconv.ops.limits import plain_group_size, plan_within
-from clconv.ops.tensors import ceil_div, round_up, tensors_of
+from clconv.ops.tensors import tensors_of
 from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from math import gcd
 
 from clconv.device import Device
+from clconv.integers import ceil_div, even_share
 from clconv.ops.limits import plain_group_size, plan_within
-from clconv.ops.tensors import ceil_div, even_share, tensors_of
+from clconv.ops.tensors import tensors_of
 from clconv.plan import Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
 

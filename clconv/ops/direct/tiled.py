@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from math import gcd
 
 from clconv.device import Device
+from clconv.integers import ceil_div, even_share, round_up
 from clconv.ops.limits import plan_within
-from clconv.ops.tensors import ceil_div, even_share, round_up, tensors_of
+from clconv.ops.tensors import tensors_of
 from clconv.plan import Launch, Plan, Unsupported, Work
 from clconv.problem import Axis, Conv
 

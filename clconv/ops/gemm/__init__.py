@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from clconv.device import Device
-from clconv.ops.tensors import ceil_div, round_up
+from clconv.integers import ceil_div, round_up
 from clconv.plan import Buffer, Launch, Work
 
 

@@ -1,6 +1,6 @@
 """The launches of blocks.cl."""
 
-from clconv.ops.tensors import ceil_div
+from clconv.integers import ceil_div
 from clconv.ops.transpose import tiles
 from clconv.ops.transpose.site import Site, scratch
 from clconv.plan import Launch, Work

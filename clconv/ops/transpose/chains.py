@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple
 
-from clconv.ops.tensors import ceil_div, even_share, round_up
-from clconv.ops.transpose.site import CACHE_LINE, Site, ceil_power_of_two, floor_power_of_two, scratch
+from clconv.integers import ceil_div, ceil_power_of_two, even_share, floor_power_of_two, round_up
+from clconv.ops.transpose.site import CACHE_LINE, Site, scratch
 from clconv.plan import Launch, Work
 from clconv.problem import Step
 
@@ -77,9 +77,8 @@ def launches(site: Site, step: Step, lines: Lines, at_once: int | None = None) -
         matrices = min(at_once, step.batch - first)
         chain_groups = ceil_div(matrices * ceil_div(saved_words, share) * form.team, form.group_size)
         search_groups = ceil_div(matrices * pieces, form.group_size)
-        stride = 1 + 3 * chain_groups // (
-            4 * search_groups or 1
-        )  # the last searches start well before the end
+        # The last searches start well before the end.
+        stride = 1 + 3 * chain_groups // (4 * search_groups or 1)
         move = Launch(
             "transpose/chains.cl",
             "move_lines",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import gcd
 from typing import cast
 
-from clconv.ops.tensors import ceil_div
+from clconv.integers import ceil_div
 from clconv.ops.transpose import blocks, chains, slide, squares, tiles
 from clconv.ops.transpose.chains import Grid, Lines
 from clconv.ops.transpose.site import SCRATCH, Site

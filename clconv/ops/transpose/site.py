@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from clconv.device import Device
+from clconv.integers import floor_power_of_two
 from clconv.ops.tensors import INT_REACH
 from clconv.plan import Buffer
 from clconv.problem import Transpose
@@ -96,14 +97,6 @@ def arithmetic(problem: Transpose) -> dict[str, int | str]:
         if imaginary:
             defines["SCALE_IMAGINARY"] = f"({imaginary.hex()}{suffix})"
     return defines
-
-
-def floor_power_of_two(number: int) -> int:
-    return 1 << max(number, 1).bit_length() - 1
-
-
-def ceil_power_of_two(number: int) -> int:
-    return floor_power_of_two(2 * number - 1)
 
 
 def scratch(nbytes: int) -> Buffer | None:

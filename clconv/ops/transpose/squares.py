@@ -2,7 +2,7 @@
 
 from math import gcd
 
-from clconv.ops.tensors import ceil_div
+from clconv.integers import ceil_div
 from clconv.ops.transpose.site import CACHE_LINE, Site, padded
 from clconv.plan import Launch, Work
 from clconv.problem import Step

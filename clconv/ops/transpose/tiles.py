@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple, Self
 
 from clconv import boxes
-from clconv.ops.tensors import ceil_div, even_share, round_up
+from clconv.integers import ceil_div, even_share, round_up
 from clconv.ops.transpose.site import Site, padded
 from clconv.plan import Launch, Work
 from clconv.problem import Step
@@ -37,7 +37,7 @@ class Room(NamedTuple):
 
     @classmethod
     def of(cls, site: Site, word: int, words: int, padded_words: int) -> Self:
-        most = min(site.device.local_bytes, MOST_BYTES) // word
+        most = local_room(site, word)
         if site.serial:
             return cls(1, 1, most)
         group_size = site.group_size(MOST_GROUP_SIZE // (2 if 2 * words <= USUAL_WORDS else 1))
@@ -50,9 +50,14 @@ class Room(NamedTuple):
         return {"TURNS": self.turns, "LOCAL_WORDS": self.local_words}
 
 
+def local_room(site: Site, word: int) -> int:
+    """The words of local memory that a tile may take, padding included."""
+    return min(site.device.local_bytes, MOST_BYTES) // word
+
+
 def most_words(site: Site, word: int) -> int:
     """The size of the largest tile, with room to spare for padding."""
-    words = min(site.device.local_bytes, MOST_BYTES) // word * 15 // 16
+    words = local_room(site, word) * 15 // 16
     return words if site.serial else min(words, MOST_TURNS * site.group_size(MOST_GROUP_SIZE))
 
 
@@ -162,6 +167,6 @@ def spread_pitch(site: Site, word: int, item: int, pitch: int, rows: int, column
     column = column or rows
     # A short column must leave the banks in between to the columns that follow it.
     rules = [(ceil_div(BANKS, column) | 1, BANKS)] * (2 * column <= BANKS) + [(1, 2)]
-    most = min(min(site.device.local_bytes, MOST_BYTES) // word // rows, 1.5 * pitch)
+    most = min(local_room(site, word) // rows, 1.5 * pitch)
     wider = (padded(pitch, max(item, 4 // word), *rule) for rule in rules)
     return pitch if site.serial or item >= BANKS else next((each for each in wider if each <= most), pitch)

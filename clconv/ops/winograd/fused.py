@@ -2,9 +2,10 @@
 
 from clconv.device import Device
 from clconv.errors import shape_text
+from clconv.integers import ceil_div, round_up
 from clconv.ops.gemm import Tiling
 from clconv.ops.limits import plan_within
-from clconv.ops.tensors import ceil_div, round_up, tensors_of
+from clconv.ops.tensors import tensors_of
 from clconv.ops.winograd import tiles
 from clconv.ops.winograd.accuracy import longest_chain
 from clconv.ops.winograd.tiles import NON_FINITE, Tile

@@ -5,9 +5,10 @@ from math import prod
 
 from clconv.device import Device
 from clconv.errors import shape_text
+from clconv.integers import ceil_div, round_up
 from clconv.ops import gemm
 from clconv.ops.limits import plain_group_size, plan_within, slab_width
-from clconv.ops.tensors import ceil_div, round_up, tensors_of
+from clconv.ops.tensors import tensors_of
 from clconv.ops.winograd import tiles
 from clconv.ops.winograd.accuracy import longest_chain
 from clconv.ops.winograd.tiles import NON_FINITE, Tile

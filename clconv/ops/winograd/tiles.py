@@ -8,8 +8,9 @@ from typing import Literal
 
 from clconv.device import Device
 from clconv.errors import shape_text
+from clconv.integers import ceil_div
 from clconv.ops.limits import plain_group_size
-from clconv.ops.tensors import ceil_div, per_axis, tensors_of
+from clconv.ops.tensors import per_axis, tensors_of
 from clconv.ops.winograd.matrices import MOST_POINTS, PAIRED_POINTS, Transforms, transforms
 from clconv.plan import Buffer, Launch, Unsupported, Work
 from clconv.problem import Axis, Conv
