@@ -1,28 +1,27 @@
 """Time clconv beside cuDNN and CLBlast on network layers: `python -m benchmarks.layers`.
 
-It prints a Markdown table. Every result is checked against float64 before it is timed.
+It prints a Markdown table. Every result is checked against float64 before it is timed. Plans come from the
+cost model alone, as they do for a layer that no record knows.
 """
 
 import argparse
-import csv
 import ctypes
 import ctypes.util
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import geometric_mean, median
-from time import perf_counter
+from statistics import geometric_mean
 
 import numpy as np
 
 from benchmarks import peers
 from clconv import reference, selector
-from clconv.problem import SPACE, Axis, Conv
+from clconv.describe import tables
+from clconv.problem import Conv
 from clconv.runtime.context import Context
 from clconv.runtime.discovery import open_device
+from clconv.trials.stopwatch import time_ms
 
-SAMPLES = 5
-SAMPLE_SECONDS = 0.02
 # A peer may use any algorithm, so it is only held to being float32 rather than TF32.
 PEER_ERROR = 1e-4
 
@@ -40,45 +39,17 @@ class Row:
         return self.ms["torch"] / self.ms["auto"]
 
 
-def read_layers(path: Path, most_batch: int) -> dict[str, Conv]:
-    layers = {}
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        for row in csv.DictReader(file):
-            stride, pad, dilation = (int(row[key]) for key in ("stride", "pad", "dilation"))
-            extents = zip(row["size"].split("x"), row["kernel"].split("x"), strict=True)
-            axes = tuple(Axis(int(size), int(taps), stride, dilation, pad, pad) for size, taps in extents)
-            space = SPACE[-len(axes) :]
-            counts = min(int(row["batch"]), most_batch), int(row["channels"]), int(row["filters"])
-            layers[row["name"]] = Conv(*counts, axes, f"nc{space}", f"oi{space}", int(row["groups"]))
-    return layers
-
-
-def time_ms(contender: peers.Contender) -> float:
-    """The median of five samples, each of calls that run back to back between two waits."""
-
-    def seconds_per_call(calls: int) -> float:
-        contender.wait()
-        start = perf_counter()
-        for _ in range(calls):
-            contender.start()
-        contender.wait()
-        return (perf_counter() - start) / calls
-
-    calls = max(3, round(SAMPLE_SECONDS / seconds_per_call(3)))
-    return median(seconds_per_call(calls) for _ in range(SAMPLES)) * 1e3
-
-
 def measure(name: str, problem: Conv, context: Context, clblast: ctypes.CDLL | None) -> Row:
     random = np.random.default_rng(0)
     x, w = (
         random.standard_normal(shape, np.float32) for shape in (problem.input_shape, problem.weight_shape)
     )
-    ranking = selector.rank(problem, context.device)
+    ranking = selector.guess(selector.Planner(problem, context.device))
     chosen = {algo: selector.choose(ranking, selector.wish(algo)) for algo in ("auto", "direct", "convgemm")}
     row = Row(name, problem, chosen["auto"], {}, {})
 
     def enter(title: str, contender: peers.Contender) -> None:
-        contender.start()
+        contender.enqueue()
         contender.wait()
         algo = chosen[title].solver.algo if title in chosen else "direct"
         row.errors[title] = error = reference.check(problem, algo, x, w, None, contender.result()).error
@@ -151,7 +122,10 @@ def main() -> None:
         "--clblast", default=ctypes.util.find_library("clblast"), help="the path of libclblast"
     )
     arguments = parser.parse_args()
-    layers = read_layers(arguments.shapes, arguments.batch)
+    layers = {
+        name: replace(layer, batch=min(layer.batch, arguments.batch))
+        for name, layer in tables.read(arguments.shapes)
+    }
     if unknown := set(arguments.names) - set(layers):
         parser.error(f"{arguments.shapes} has no layer named {unknown.pop()}")
 

@@ -29,9 +29,3 @@ __kernel void check(__global const ITEM *part, ulong first, ulong start, ulong c
             *wrong = 1;
     }
 }
-
-// The yardstick.
-__kernel void copy(__global const uint4 *source, __global uint4 *target)
-{
-    target[get_global_id(0)] = source[get_global_id(0)];
-}

@@ -19,7 +19,7 @@ CROSS_CORRELATION = 151  # CLBlastKernelMode
 class Contender:
     """A convolution of tensors that are on the device already."""
 
-    start: Callable[[], object]
+    enqueue: Callable[[], object]
     wait: Callable[[], object]
     result: Callable[[], np.ndarray]
 
@@ -34,7 +34,7 @@ def ours(context: Context, problem: Conv, plan: Plan, x: np.ndarray, w: np.ndarr
         executor.download("output", output)
         return output
 
-    return Contender(executor.enqueue, context.queue.finish, result)
+    return Contender(executor.enqueue, executor.wait, result)
 
 
 def torch_title(context: Context) -> str:
@@ -82,7 +82,7 @@ def clblast_convgemm(
     ]
     for buffer in buffers:
         arguments += [ctypes.c_void_p(buffer.int_ptr), ctypes.c_size_t(0)]
-    queue = ctypes.c_void_p(context.queue.int_ptr)
+    queue = ctypes.c_void_p(context.plain_queue.int_ptr)
 
     def start() -> None:
         if status := library.CLBlastSconvgemm(*arguments, ctypes.byref(queue), None):
@@ -92,4 +92,4 @@ def clblast_convgemm(
         cl.enqueue_copy(context.queue, output, buffers[-1])
         return output
 
-    return Contender(start, context.queue.finish, result)
+    return Contender(start, context.plain_queue.finish, result)

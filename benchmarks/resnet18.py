@@ -67,7 +67,9 @@ def main() -> None:
         problem = describe(operands["input"], operands["weights"], None, Options(stride, padding))
         print(f"{name:22}", end="")
         for candidate in selector.rank(problem, context.device).candidates:
-            result = ConvJob(problem, context, candidate, named=True).run(operands, Timeline())
+            result = ConvJob(problem, context, selector.wish(solver=candidate.solver.name)).run(
+                operands, Timeline()
+            )
             errors.append(np.linalg.norm(result - expected) / np.linalg.norm(expected))
             passed = errors[-1] <= problem.error_bound(candidate.solver.algo)
             failures += not passed

@@ -8,8 +8,7 @@ import argparse
 from collections.abc import Callable
 from math import isqrt
 from pathlib import Path
-from statistics import median
-from time import perf_counter
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -24,8 +23,9 @@ from clconv.runtime.context import Context
 from clconv.runtime.discovery import open_device
 from clconv.runtime.executor import Executor
 from clconv.runtime.opencl import cl
+from clconv.trials import peaks
+from clconv.trials.stopwatch import time_ms
 
-PASSES = 9
 GROUP = 256
 LARGEST_GRID = 2**30
 
@@ -98,45 +98,28 @@ def checked(context: Context, problem: Transpose, plan: Plan) -> Executor:
 
 
 def best(context: Context, problem: Transpose, algo: str) -> selector.Candidate:
-    return selector.choose(selector.rank(problem, context.device), selector.wish(algo, kind=Transpose))
-
-
-def median_ms(context: Context, enqueue: Callable[[], list[cl.Event]]) -> float:
-    """The kernels' time by the device's clock, in the median of passes that run back to back."""
-    passes = [enqueue() for _ in range(PASSES)]
-    context.queue.finish()
-    return median(sum(event.profile.end - event.profile.start for event in each) for each in passes) * 1e-6
+    return selector.choose(
+        selector.guess(selector.Planner(problem, context.device)), selector.wish(algo, kind=Transpose)
+    )
 
 
 def kernel_ms(context: Context, problem: Transpose, plan: Plan) -> float:
-    executor = checked(context, problem, plan)
-    return median_ms(context, executor.enqueue)
+    return time_ms(checked(context, problem, plan))
 
 
 def copy_ms(context: Context, nbytes: int) -> float:
-    vectors = nbytes // (16 * GROUP) * GROUP
-    source, target = (cl.Buffer(context.context, cl.mem_flags.READ_WRITE, 16 * vectors) for _ in range(2))
-    pattern_kernel(context, "fill")(
-        context.queue, (4 * vectors,), None, source, *map(np.uint64, (0, 0, 4 * vectors))
-    )
-    copy = pattern_kernel(context, "copy")
-    ms = median_ms(context, lambda: [copy(context.queue, (vectors,), (GROUP,), source, target)])
-    return ms * nbytes / (16 * vectors)
+    executor = peaks.copier(context, nbytes)
+    return time_ms(executor) * nbytes / executor.plan.buffers[0].nbytes
 
 
 def torch_ms(problem: Transpose) -> float:
     import torch
 
     array = torch.randint(0, 255, problem.shape, dtype=getattr(torch, problem.dtype.name), device="cuda")
-    if not torch.equal(array.permute(problem.axes).contiguous(), array.permute(problem.axes)):
+    permuted = array.permute(problem.axes)
+    if not torch.equal(permuted.contiguous(), permuted):
         raise SystemExit(f"torch is wrong on {problem.key}.")
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(PASSES)]
-    for start, end in events:
-        start.record()
-        array.permute(problem.axes).contiguous()
-        end.record()
-    torch.cuda.synchronize()
-    return median(start.elapsed_time(end) for start, end in events)
+    return time_ms(SimpleNamespace(enqueue=permuted.contiguous, wait=torch.cuda.synchronize))
 
 
 def gpu_row(context: Context, problem: Transpose) -> tuple[list[str], list[float]]:
@@ -149,12 +132,7 @@ def gpu_row(context: Context, problem: Transpose) -> tuple[list[str], list[float
 
 
 def call_ms(call: Callable[[], object]) -> float:
-    def once() -> float:
-        start = perf_counter()
-        call()
-        return (perf_counter() - start) * 1e3
-
-    return median(once() for _ in range(3))
+    return time_ms(SimpleNamespace(enqueue=call, wait=lambda: None))
 
 
 def cpu_row(context: Context, problem: Transpose, device: str | None) -> tuple[list[str], list[float]]:

@@ -17,8 +17,8 @@ from clconv.describe import transpose as transposes
 from clconv.describe.conv import Padding, PerAxis
 from clconv.device import DeviceStatus
 from clconv.errors import InputError
-from clconv.job.conv import ConvJob, check_host_memory
-from clconv.job.passes import rank
+from clconv.job.conv import ConvJob
+from clconv.job.memory import check_host_memory
 from clconv.job.transpose import TransposeJob
 from clconv.problem import Transpose
 from clconv.timing import Timeline
@@ -85,7 +85,7 @@ def conv(
     else:
         check_host_memory(problem)
         context = open_device(device)
-    work = ConvJob(problem, context, selector.choose(rank(problem, context), wanted), bool(wanted.flag))
+    work = ConvJob(problem, context, wanted)
     if not on_device:
         return work.run(on_host, Timeline())
 
@@ -146,7 +146,7 @@ def transpose(
     if is_cpu and (alignment >= problem.dtype.itemsize or not problem.changes_values):
         problem = replace(problem, alignment=alignment)
     wanted = selector.wish("inplace" if inplace else "auto", kind=Transpose)
-    work = TransposeJob(problem, context, selector.choose(rank(problem, context), wanted))
+    work = TransposeJob(problem, context, wanted)
     result = work.run(data, Timeline(), overwrite=inplace)
     return result.view(problem.dtype).reshape(problem.output_shape)
 
@@ -162,10 +162,11 @@ def transpose_on_device(
     if problem.nbytes:
         buffers = arrays.buffers_of({"input": array, "output": result}, problem.dtype)
         # The array is one buffer, whatever limit the driver states.
-        whole = max(context.device.max_buffer_bytes, 2 * problem.nbytes)
-        ranking = selector.rank(problem, replace(context.device, max_buffer_bytes=whole))
+        whole = replace(
+            context.device, max_buffer_bytes=max(context.device.max_buffer_bytes, 2 * problem.nbytes)
+        )
         wanted = selector.wish("inplace" if inplace else "copy", kind=Transpose)
-        TransposeJob(problem, context, selector.choose(ranking, wanted)).run_on_device(buffers)
+        TransposeJob(problem, context, wanted, whole).run_on_device(buffers)
     return result
 
 

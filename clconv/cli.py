@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from clconv import report
-from clconv.commands import flags
+from clconv.describe import flags
 from clconv.errors import Error, InputError, Interrupted
 
 if TYPE_CHECKING:
@@ -40,9 +40,20 @@ Explain = Annotated[bool, Option("--explain", help="List each solver's estimate 
 DryRun = Annotated[bool, Option("--dry-run", help="Plan from the files' headers; run nothing.")]
 Repeat = Annotated[int, Option(metavar="N", min=1, max=10**6, help="Time the median of N passes.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of a table.")]
-Report = Annotated[str | None, valued("FILE", "Save the timings as .csv or .json.", "--report")]
+Report = Annotated[Path | None, valued("FILE", "Save the timings as .csv or .json.", "--report")]
 Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no table.")]
+Tune = Annotated[bool, Option("--tune", help="First search for the fastest plan, and remember it.")]
+Budget = Annotated[str | None, valued("SECONDS", "The time for tuning; 20 for each problem unless told.")]
+MaxMemory = Annotated[str | None, valued("SIZE", "Bound tensors and workspace, as in 2GiB.")]
+Problems = Annotated[
+    list[str] | None, Argument(metavar="[PROBLEM]...", help="In one word each, as --explain prints them.")
+]
+Nets = Annotated[
+    list[str] | None, valued("NAME", "resnet50, vgg16, mobilenetv2, unet3d, transposes or sample.", "--net")
+]
+Shapes = Annotated[list[Path] | None, valued("FILE", "A CSV table with a row for each layer.")]
+Batch = Annotated[int | None, Option(metavar="N", min=1, max=2**31, help="Give every layer this batch.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -87,7 +98,9 @@ def run(
     explain: Explain = False,
     dry_run: DryRun = False,
     repeat: Repeat = 1,
-    max_memory: Annotated[str | None, valued("SIZE", "Bound tensors and workspace, as in 2GiB.")] = None,
+    tune: Tune = False,
+    budget: Budget = None,
+    max_memory: MaxMemory = None,
     json: Json = False,
     report_file: Report = None,
     compress: Annotated[str, valued("NAME", "For HDF5 output: none, gzip or lzf.")] = "none",
@@ -139,6 +152,8 @@ def transpose(
     explain: Explain = False,
     dry_run: DryRun = False,
     repeat: Repeat = 1,
+    tune: Tune = False,
+    budget: Budget = None,
     max_memory: Annotated[
         str | None,
         valued("SIZE", "Work in blocks within this, as in 2GiB; half of what is free unless told."),
@@ -181,24 +196,107 @@ def settings_in(context: typer.Context) -> "Settings":
     from clconv.commands.shared import Settings
 
     given = {field.name: context.params[field.name] for field in fields(Settings)}
-    if given["max_memory"] is not None:
-        given["max_memory"] = flags.size("--max-memory", given["max_memory"])
+    if given["tune"] and given["dry_run"]:
+        raise InputError("--tune runs kernels, and --dry-run runs none. Give one, or use `clconv tune`.")
+    if given["budget"] is not None and not given["tune"]:
+        raise InputError("--budget is the time for --tune. Give both flags.")
+    given["max_memory"], given["budget"] = memory_in(given["max_memory"]), seconds_in(given["budget"])
     if given["report_file"] is not None:
         given["report_file"] = Path(given["report_file"])
     return Settings(**given)
+
+
+def memory_in(text: str | None) -> int | None:
+    return None if text is None else flags.size("--max-memory", text)
+
+
+def seconds_in(text: str | None) -> float | None:
+    return None if text is None else flags.seconds("--budget", text)
+
+
+@app.command()
+def bench(
+    problems: Problems = None,
+    nets: Nets = None,
+    shapes: Shapes = None,
+    batch: Batch = None,
+    device: Device = None,
+    max_memory: MaxMemory = None,
+    json: Json = False,
+    report_file: Report = None,
+    plot: Annotated[
+        Path | None, valued("FILE", "Draw a chart: .png, .svg or .pdf. Needs matplotlib.")
+    ] = None,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Verify and time every solver on some problems, side by side.
+
+    \b
+    Examples:
+      clconv bench nchw=8x64x56x56/oihw=64x64x3x3/pad=1 transpose=4096x8192/float32
+      clconv bench --net resnet50 --batch 32 --report times.csv --plot times.png
+    """
+    from clconv.commands import bench as command
+    from clconv.commands.workload import Workload
+
+    workload = Workload(problems or [], nets or [], shapes or [], batch, device, memory_in(max_memory))
+    command.bench(workload, command.Outputs(json, quiet, report_file, plot, force))
+
+
+@app.command()
+def tune(
+    problems: Problems = None,
+    nets: Nets = None,
+    shapes: Shapes = None,
+    batch: Batch = None,
+    budget: Budget = None,
+    lists: Annotated[bool, Option("--list", help="Show the records.")] = False,
+    clear: Annotated[bool, Option("--clear", help="Delete the records: all, or the problems' own.")] = False,
+    export: Annotated[Path | None, valued("FILE", "Save the records as JSON, after any tuning.")] = None,
+    imported: Annotated[Path | None, valued("FILE", "Add the records of such a file.", "--import")] = None,
+    device: Device = None,
+    max_memory: MaxMemory = None,
+    json: Json = False,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Find the fastest plans for some problems, and keep them for later jobs.
+
+    \b
+    Examples:
+      clconv tune nchw=8x64x56x56/oihw=64x64x3x3/pad=1
+      clconv tune --net vgg16 --batch 32 --budget 120 --export my-gpu.json
+    """
+    from clconv.commands.tune import Command
+    from clconv.commands.workload import Workload
+
+    workload = Workload(problems or [], nets or [], shapes or [], batch, device, memory_in(max_memory))
+    command = Command(workload, json, quiet)
+    if sum([lists, clear, imported is not None, export is not None or budget is not None]) > 1:
+        raise InputError("--list, --clear and --import go with neither each other, --export nor --budget.")
+    if imported is not None:
+        command.take_in(imported)
+    elif lists:
+        command.show()
+    elif clear:
+        command.clear()
+    else:
+        command.tune(seconds_in(budget), export, force)
 
 
 @app.command()
 def devices(json: Json = False) -> None:
     """List the OpenCL devices, and try a kernel on each."""
     from clconv import api
+    from clconv.report import listings
     from clconv.runtime.discovery import install_advice
 
     found = api.devices()
     if json:
         report.show_json({"devices": [asdict(device) for device in found]})
     elif found:
-        report.show_devices(found)
+        listings.show_devices(found)
     if not any(device.usable for device in found):
         raise Error(f"No usable OpenCL device was found. {install_advice()}")
 
@@ -210,14 +308,15 @@ def info(
 ) -> None:
     """List the tensors in FILE, without reading their data."""
     from clconv import files
+    from clconv.report import listings
 
     path, name = files.split(file)
     tensors = files.list_tensors(path) if name is None else [files.look_up(path, name)]
-    records = [report.tensor_record(tensor) for tensor in tensors]
+    records = [listings.tensor_record(tensor) for tensor in tensors]
     if json:
         report.show_json({"file": str(path), "file_type": files.format_of(path).TITLE, "tensors": records})
     else:
-        report.show_tensors(records)
+        listings.show_tensors(records)
 
 
 def invoke(arguments: list[str]) -> int:

@@ -8,6 +8,22 @@ class Error(Exception):
 
     exit_code = 1
 
+    @property
+    def cause(self) -> str:
+        """The message, without advice that only suits a job that has ended."""
+        return str(self)
+
+
+class DriverError(Error):
+    """OpenCL failed. Its arguments are two sentences: the cause, and what to do."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+    @property
+    def cause(self) -> str:
+        return str(self.args[0])
+
 
 class InputError(Error, ValueError):
     """An argument or a file is wrong, so the job was not started."""

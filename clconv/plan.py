@@ -1,7 +1,8 @@
 """A plan is data: the buffers and kernel launches that solve a problem on a device."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, Protocol, Self, TypeVar
 
 from clconv.device import Device
@@ -11,8 +12,7 @@ Problem_contra = TypeVar("Problem_contra", contravariant=True)
 Config = TypeVar("Config")
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(NamedTuple):
     """Device memory. An `alarm` is one int that starts as zero and that a kernel may set."""
 
     name: str
@@ -20,8 +20,7 @@ class Buffer:
     role: Literal["operand", "result", "workspace", "alarm"] = "workspace"
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     """What one launch asks of a device, for the cost model. The counts are estimates."""
 
     multiplies: float  # multiply-adds of one work-item, padding included
@@ -56,6 +55,11 @@ class Launch:
     work: Work
     local_bytes: int = 0
 
+    @property
+    def flops(self) -> int:
+        """All that the kernel computes, padding too."""
+        return int(2 * self.work.multiplies * self.groups * self.group_size)
+
     def rebound(self, buffers: Mapping[str, Buffer]) -> Self:
         """The same launch with other buffers in place of those of these names."""
         arguments = (
@@ -84,14 +88,22 @@ class Plan:
     specialised: bool = True
     steps: tuple[PlannedStep, ...] = ()
 
-    @property
+    @cached_property
     def buffers(self) -> tuple[Buffer, ...]:
-        arguments = (argument for launch in self.launches for argument in launch.arguments)
-        return tuple(dict.fromkeys(argument for argument in arguments if isinstance(argument, Buffer)))
+        return tuple(
+            {each: None for launch in self.launches for each in launch.arguments if isinstance(each, Buffer)}
+        )
 
     @property
     def workspace_bytes(self) -> int:
         return sum(buffer.nbytes for buffer in self.buffers if buffer.role == "workspace")
+
+    def parts(self, role: str) -> Iterator[tuple[str, slice]]:
+        """Where one array spans the buffers of a role: each one's name, and the bytes that it holds."""
+        start = 0
+        for buffer in self.buffers:
+            if buffer.role == role:
+                yield buffer.name, slice(start, start := start + buffer.nbytes)
 
 
 @dataclass(frozen=True)
@@ -106,9 +118,13 @@ class Solver(Protocol[Problem_contra, Config]):
 
     name: str
     algo: str
+    shortlist: int  # how many plans the cost model compares; choosing must be quick, and tuning tries all
 
     def configs(self, problem: Problem_contra, device: Device) -> list[Config]:
-        """The settings worth ranking. The most modest comes last: its refusal is the one shown."""
+        """The settings, the likeliest first. Each one's `str` is its name in tuning records.
+
+        Where none has a plan, the refusal of the last is shown.
+        """
 
     def plan(self, problem: Problem_contra, device: Device, config: Config) -> Plan | Unsupported:
         """The launches that solve the problem within the device's limits, or why there are none."""

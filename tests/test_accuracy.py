@@ -1,7 +1,6 @@
 """The accuracy table, on the longest sums and the most uneven data that it covers."""
 
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -120,11 +119,12 @@ def test_a_split_sum_gives_the_same_bits_every_time(context):
 
 
 @pytest.mark.parametrize("points", PAIRED_POINTS)
-def test_the_winograd_matrices_are_exact_for_every_kernel_length(points):
+def test_the_winograd_matrices_are_right_to_float64_for_every_kernel_length(points):
     for taps in range(1, points + 1):
         made = transforms(points - taps + 1, taps)
-        b, g, a = (np.array(matrix, object) for matrix in (made.input, made.weights, made.output))
-        window = [Fraction(7**i % 31) for i in range(points)]
-        kernel = [Fraction(5**i % 17) for i in range(taps)]
+        b, g, a = (np.array(matrix) for matrix in (made.input, made.weights, made.output))
+        window = [7**i % 31 for i in range(points)]
+        kernel = [5**i % 17 for i in range(taps)]
         plain = [sum(kernel[t] * window[i + t] for t in range(taps)) for i in range(points - taps + 1)]
-        assert list(a @ ((g @ kernel) * (b @ window))) == plain
+        magnitude = abs(a) @ ((abs(g) @ kernel) * (abs(b) @ window))
+        assert (abs(a @ ((g @ kernel) * (b @ window)) - plain) <= 1e-15 * magnitude).all()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -98,12 +99,14 @@ def test_with_no_driver_the_error_gives_the_command_that_installs_one(clconv, in
     clconv(line).assert_refused("-m pip install intel-opencl-rt intel-cmplr-lib-rt", code=1)
 
 
-def test_a_driver_that_crashes_is_reported_and_hides_no_other(install, monkeypatch, tmp_path):
-    python = tmp_path / "python"
-    python.write_text('#!/bin/sh\n[ "$3" = 1 ] || kill -KILL $$\n')
-    python.chmod(0o755)
+def crash_on_the_first(index):
+    if index == 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_driver_that_crashes_is_reported_and_hides_no_other(install, monkeypatch):
     install(driver(GPU), driver(CPU))
-    monkeypatch.setattr(sys, "executable", str(python))
+    monkeypatch.setattr(survey, "probe", crash_on_the_first)
     statuses = [(each.usable, each.default, each.error) for each in survey.survey()]
     assert statuses == [(False, False, "The driver crashed with signal 9."), (True, True, None)]
 

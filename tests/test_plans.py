@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 from support import CONV_SOLVERS, RECORDED, ROOT, layer, plans, recorded_device
 
-from benchmarks.layers import read_layers
 from clconv import selector
+from clconv.describe import tables
 from clconv.errors import InputError
 from clconv.ops import SOLVERS
 
-LAYERS = read_layers(ROOT / "benchmarks" / "shapes.csv", most_batch=32)
+LAYERS = dict(tables.read(ROOT / "benchmarks" / "shapes.csv"))
 H100 = recorded_device("h100")
 
 

@@ -9,6 +9,7 @@ import pytest
 from support import guarded_buffers
 
 from clconv.ops import SOLVERS
+from clconv.ops.transpose.site import USUAL_SIZES
 from clconv.plan import Unsupported
 from clconv.problem import Transpose
 from clconv.runtime.executor import Executor
@@ -34,11 +35,11 @@ def assert_same_bits(result, truth):
     assert np.array_equal(np.frombuffer(bits(result), "u1"), np.frombuffer(bits(truth), "u1"))
 
 
-def plan_transpose(name, problem, device, scratch=0.02):
+def plan_transpose(name, problem, device, scratch=0.02, sizes=USUAL_SIZES):
     """A solver's plan, or None. The usual 1 MiB of scratch would hold a test's array whole."""
     solver = TRANSPOSE_SOLVERS[name]
     memory = int(problem.nbytes * (2 if solver.algo == "copy" else 1 + scratch))
-    plan = solver.plan(problem, replace(device, memory_bytes=memory), None)
+    plan = solver.plan(problem, replace(device, memory_bytes=memory), sizes)
     return None if isinstance(plan, Unsupported) else replace(plan, specialised=False)
 
 

@@ -1,12 +1,13 @@
 """`clconv run`: from files, through a plan, to a file."""
 
-from clconv import files, reference, report, selector
+from clconv import files, reference, selector
 from clconv.commands import shared
 from clconv.describe.conv import Options, describe
 from clconv.errors import Error
 from clconv.files import output
-from clconv.job.conv import ConvJob, check_host_memory
-from clconv.job.passes import rank
+from clconv.job.conv import ConvJob
+from clconv.job.memory import check_host_memory, limited
+from clconv.report import jobs
 from clconv.timing import Timeline
 
 
@@ -30,24 +31,24 @@ def run(
 
     context = shared.open_device(settings, timeline)
     with timeline.stage("plan"):
-        ranking = rank(problem, context, settings.max_memory)
-        work = ConvJob(problem, context, selector.choose(ranking, wanted), named=wanted.flag is not None)
-    record = report.conv_record(work) | (report.ranking_record(ranking) if settings.explain else {})
+        work = ConvJob(problem, context, wanted, limited(context.device, settings.max_memory))
+    shared.tune(settings, work, timeline)
+    explanation = jobs.ranking_record(work.ranking) if settings.explain else {}
     if settings.dry_run or target is None:
-        shared.publish(settings, record, timeline)
+        shared.publish(settings, jobs.conv_record(work) | explanation, timeline)
         return
 
     with timeline.stage("read", sum(tensor.nbytes for tensor in stored.values())):
         arrays = {role: files.read(tensor) for role, tensor in stored.items()}
     result = work.run(arrays, timeline, settings.repeat)
-    fault = None
+    record, fault = jobs.conv_record(work) | explanation, None
     if settings.check:
         with timeline.stage("check"):
             algo = work.chosen.solver.algo
             check = reference.check(
                 problem, algo, arrays["input"], arrays["weights"], arrays.get("bias"), result
             )
-        record |= report.check_record(check)
+        record |= jobs.check_record(check)
         fault = check.fault
     if fault is None:
         with timeline.stage("write", result.nbytes):

@@ -10,11 +10,13 @@ from clconv.describe.transpose import Options, describe
 from clconv.errors import InputError, shape_text
 from clconv.files import atomic, hdf5, npy, npy_header, output
 from clconv.files.tensor import Tensor
+from clconv.job.memory import default_budget
 from clconv.problem import Transpose
+from clconv.report import jobs
 from clconv.stream import in_place
 from clconv.stream.copying import Copying
 from clconv.stream.journal import Journal, Phase, State, path_for
-from clconv.stream.worker import Advance, Worker, default_budget
+from clconv.stream.worker import Advance, Worker
 from clconv.timing import Timeline
 
 BEST_COMPRESSION = 1000  # about gzip's
@@ -138,20 +140,22 @@ class Command:
     def _carry_out(
         self, worker: Worker, record: report.Record, label: str | None, run: Callable[[Advance], object]
     ) -> None:
-        settings = self.settings
-        record = report.transpose_record(worker.problem, [*worker.jobs.values()]) | record
+        settings, largest = self.settings, next(iter(worker.jobs.values()))
+        shared.tune(settings, largest, self.timeline)
         if settings.explain:
-            record |= report.ranking_record(worker.ranking(next(iter(worker.jobs))))
+            record |= jobs.ranking_record(largest.ranking)
         if not settings.dry_run:
-            with report.progress(shown=not settings.quiet and record["blocks"] > 1) as advance:
+            with report.progress("Transposing", not settings.quiet and record["blocks"] > 1) as advance:
                 run(advance)
             record["output"] = label
             if settings.check:  # a block that fails it stops the job
-                record |= report.check_record(reference.Check(0.0, worker.checked_items, None))
-        shared.publish(settings, record, self.timeline)
+                record |= jobs.check_record(reference.Check(0.0, worker.checked_items, None))
+        shared.publish(
+            settings, jobs.transpose_record(worker.problem, [*worker.jobs.values()]) | record, self.timeline
+        )
 
     def _report_nothing_to_resume(self, tensor: Tensor) -> None:
         if self.settings.json:
-            report.show_json(report.idle_record(tensor) | report.timing_record(self.timeline))
+            report.show_json(jobs.idle_record(tensor) | jobs.timing_record(self.timeline))
         elif not self.settings.quiet:
             report.say(f"{tensor.label} has no unfinished transpose, and stays {shape_text(tensor.shape)}.")

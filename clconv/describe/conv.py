@@ -145,5 +145,5 @@ def pad(axes: list[Axis], padding: Padding, space: str) -> tuple[Axis, ...]:
         sides = [whole_number("--pad", side, 0, LARGEST_PAD) for side in listed(given)]
         if len(sides) not in (1, 2):
             raise InputError(f"--pad takes a number or a pair (before, after) for each axis, not {given!r}.")
-        padded.append(replace(axis, before=sides[0], after=sides[-1]))
+        padded.append(axis._replace(before=sides[0], after=sides[-1]))
     return tuple(padded)

@@ -1,28 +1,17 @@
-"""What all jobs share: ranking within a budget, and timing a plan's passes."""
+"""Time a plan's passes by the device's clock."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from statistics import median
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from clconv import selector
-from clconv.problem import Problem
 from clconv.timing import Stage, Timeline
 
 if TYPE_CHECKING:
-    from clconv.runtime.context import Context
     from clconv.runtime.executor import Executor
 
 QUEUED_MS = 200  # of work at a time, with each launch counted as one more, so that Ctrl-C is answered soon
-
-
-def rank(problem: Problem, context: Context, max_memory: int | None = None) -> selector.Ranking:
-    device = context.device
-    if max_memory is not None and max_memory < device.memory_bytes:
-        device = replace(device, memory_bytes=max_memory)
-    return selector.rank(problem, device)
 
 
 def first_pass(executor: Executor, timeline: Timeline) -> dict[str, float]:
@@ -44,5 +33,4 @@ def record_median(executor: Executor, first: dict[str, float], repeat: int, time
     for name, ms in nearest.items():
         timeline.add(Stage(name, ms * middle / sum(nearest.values()), is_kernel=True))
     for launch in executor.plan.launches:
-        flops = int(2 * launch.work.multiplies * launch.groups * launch.group_size)
-        timeline.add(Stage(launch.stage, nbytes=launch.work.traffic_bytes, flops=flops))
+        timeline.add(Stage(launch.stage, nbytes=launch.work.traffic_bytes, flops=launch.flops))

@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clconv import selector
 from clconv.files.tensor import Bytes
 from clconv.job import passes
+from clconv.job.base import Job
 from clconv.problem import Transpose
 from clconv.timing import Timeline
 
 if TYPE_CHECKING:
-    from clconv.runtime.context import Context
     from clconv.runtime.opencl import cl
 
 
-@dataclass(frozen=True)
-class TransposeJob:
-    """A problem, with the device and the plan that will solve it."""
-
-    problem: Transpose
-    context: Context
-    chosen: selector.Candidate
-
+class TransposeJob(Job[Transpose]):
     def run(self, data: Bytes, timeline: Timeline, overwrite: bool = False, repeat: int = 1) -> Bytes:
         """The transposed data. With `overwrite` that is `data` itself, unless a CPU makes a copy."""
+        return self.attempt(lambda: self._run(data, timeline, overwrite, repeat))
+
+    def _run(self, data: Bytes, timeline: Timeline, overwrite: bool, repeat: int) -> Bytes:
         from clconv.runtime.executor import Executor
 
         plan, in_place = self.chosen.plan, self.chosen.solver.algo == "inplace"
@@ -41,8 +35,8 @@ class TransposeJob:
             data = result = data if overwrite else data.copy()
         else:
             result = data if overwrite and not lends else np.empty_like(data)
-        sources = dict(self._parts("operand", data))
-        targets = dict(self._parts("operand" if in_place else "result", result))
+        sources = {name: data[part] for name, part in plan.parts("operand")}
+        targets = {name: result[part] for name, part in plan.parts("operand" if in_place else "result")}
 
         with timeline.stage("compile"):
             executor = Executor(self.context, plan, lent=sources | targets if lends else {})
@@ -50,7 +44,10 @@ class TransposeJob:
             with timeline.stage("upload", data.nbytes):
                 for name, part in sources.items():
                     executor.upload(name, part)
+        elif in_place and overwrite:
+            self.commit()
         first = passes.first_pass(executor, timeline)
+        self.commit()
         with Timeline().stage("download", data.nbytes) as download:
             for name, part in targets.items():
                 executor.download(name, part)
@@ -64,12 +61,5 @@ class TransposeJob:
         from clconv.runtime.executor import Executor
 
         if self.chosen.plan.launches:
-            Executor(self.context, self.chosen.plan, resident).run()
-
-    def _parts(self, role: str, array: Bytes) -> Iterator[tuple[str, Bytes]]:
-        """The stretch of an array that each of its buffers holds."""
-        start = 0
-        for buffer in self.chosen.plan.buffers:
-            if buffer.role == role:
-                yield buffer.name, array[start : start + buffer.nbytes]
-                start += buffer.nbytes
+            executor = self.attempt(lambda: Executor(self.context, self.chosen.plan, resident))
+            executor.run()

@@ -13,7 +13,8 @@ INT_REACH = 2**30  # items that 32-bit offsets serve, with a factor of 2 to spar
 
 def per_axis(name: str, values: Iterable[int]) -> dict[str, int]:
     """Name three values `NAME_D`, `NAME_H` and `NAME_W`."""
-    return {f"{name}_{letter}": value for letter, value in zip("DHW", values, strict=True)}
+    depth, height, width = values
+    return {f"{name}_D": depth, f"{name}_H": height, f"{name}_W": width}
 
 
 def pitches(layout: str, shape: tuple[int, ...], letters: str) -> dict[str, int]:

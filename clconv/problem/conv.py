@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from clconv.errors import InputError, shape_text
 
@@ -11,8 +11,7 @@ SPACE = "dhw"
 AXIS_NAMES = {"d": "depth", "h": "height", "w": "width"}
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """One spatial axis: the input's extent, and how the kernel moves along it."""
 
     size: int = 1

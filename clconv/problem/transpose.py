@@ -60,6 +60,10 @@ class Transpose:
     def changes_values(self) -> bool:
         return self.conjugate or self.scale is not None
 
+    @property
+    def moves_or_changes(self) -> bool:
+        return bool(self.nbytes and (self.steps or self.changes_values))
+
     @cached_property
     def merged(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The shape and the axes of the same job, with as few axes as it can have."""

@@ -19,35 +19,45 @@ VALUES_AT_ONCE = 2**20
 
 
 def check(problem: Conv, algo: str, x: Array, w: Array, bias: Array | None, result: Array) -> Check:
-    """Real data cancels, so the difference is held against the sum of the terms' magnitudes."""
-    positions = spread(problem)
-    if not len(positions):
-        return Check(0.0, 0, None)
-    image, *place = np.unravel_index(positions, (problem.batch, *(a.outputs for a in problem.volume)))
-    got = arranged(result, problem.output_layout, "ndhwc")[(image, *place)].astype(np.float64)
-    with np.errstate(all="ignore"):
-        expected, magnitude = plain_sums(problem, x, w, bias, np.stack([image, *place], axis=1))
-        compared = np.isfinite(got) & np.isfinite(magnitude)
-        difference, size = norm((got - expected)[compared]), norm(expected[compared])
-    error = difference / size if size else inf if difference else 0.0
-    allowed = problem.error_bound(algo) * norm(magnitude[compared])
-    fault = None
-    if strays := np.count_nonzero(np.isfinite(got) != np.isfinite(expected)):
-        fault = f"{strays} outputs are NaN or Inf in only one of the result and the float64 reference"
-    elif difference > allowed:
-        fault = (
-            f"the result differs from the float64 reference by {difference:.3g}, and {allowed:.3g} is allowed"
-        )
-    return Check(error, got.size, fault)
+    return Expected(problem, x, w, bias).judge(algo, result) if problem.batch else Check(0.0, 0, None)
 
 
-def spread(problem: Conv) -> Array:
+class Expected:
+    """The reference for some operands. A `share` below 1 takes fewer positions of a large job."""
+
+    def __init__(self, problem: Conv, x: Array, w: Array, bias: Array | None, share: float = 1) -> None:
+        self.problem = problem
+        extents = (problem.batch, *(axis.outputs for axis in problem.volume))
+        self.places = np.unravel_index(spread(problem, share), extents)
+        with np.errstate(all="ignore"):
+            self.sums, self.magnitudes = plain_sums(problem, x, w, bias, np.stack(self.places, axis=1))
+
+    def judge(self, algo: str, result: Array) -> Check:
+        """Real data cancels, so the difference is held against the sum of the terms' magnitudes."""
+        problem, expected, magnitude = self.problem, self.sums, self.magnitudes
+        got = arranged(result, problem.output_layout, "ndhwc")[self.places].astype(np.float64)
+        with np.errstate(all="ignore"):
+            compared = np.isfinite(got) & np.isfinite(magnitude)
+            difference, size = norm((got - expected)[compared]), norm(expected[compared])
+        error = difference / size if size else inf if difference else 0.0
+        allowed = problem.error_bound(algo) * norm(magnitude[compared])
+        fault = None
+        if strays := np.count_nonzero(np.isfinite(got) != np.isfinite(expected)):
+            fault = f"{strays} outputs are NaN or Inf in only one of the result and the float64 reference"
+        elif difference > allowed:
+            fault = (
+                f"the result differs from the float64 reference by {difference:.3g}, "
+                f"and {allowed:.3g} is allowed"
+            )
+        return Check(error, got.size, fault)
+
+
+def spread(problem: Conv, share: float) -> Array:
     """The output positions to check: all, or one from each of many equal stretches, and both ends."""
     total = problem.batch * problem.plane
     values = problem.terms * problem.groups + problem.filters
-    count = max(
-        LEAST_POSITIONS, min(MOST_VALUES // values, MOST_PRODUCTS // (problem.terms * problem.filters))
-    )
+    affordable = min(MOST_VALUES // values, MOST_PRODUCTS // (problem.terms * problem.filters))
+    count = max(LEAST_POSITIONS, int(share * affordable))
     if total <= count:
         return np.arange(total)
     edges = np.linspace(0, total, count + 1).astype(np.int64)

@@ -12,9 +12,12 @@ MOST_BYTES = 128 * 2**20
 DIGEST_BYTES = hashlib.sha256().digest_size
 
 
+def cache_directory() -> Path:
+    return Path(os.environ.get("CLCONV_CACHE_DIR") or platformdirs.user_cache_dir("clconv"))
+
+
 def directory() -> Path:
-    cache = os.environ.get("CLCONV_CACHE_DIR") or platformdirs.user_cache_dir("clconv")
-    return Path(cache) / "programs-v1"
+    return cache_directory() / "programs-v1"
 
 
 def path_of(key: str) -> Path:

@@ -6,7 +6,10 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Any
+
+from numpy.typing import NDArray
 
 from clconv.device import Device
 from clconv.runtime import binaries
@@ -53,6 +56,15 @@ class Context:
         self._idle_kernels: Callable[[str, str], list[cl.Kernel]] = lru_cache(PROGRAMS_IN_MEMORY)(
             lambda *_: []
         )
+
+    @cached_property
+    def plain_queue(self) -> cl.CommandQueue:
+        """One that keeps no times, which on NVIDIA's driver halves the cost of a launch."""
+        return cl.CommandQueue(self.context, self.handle)
+
+    def buffer_of(self, array: NDArray[Any]) -> cl.Buffer:
+        with driver_errors("allocating buffers"):
+            return cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
 
     def kernel(self, text: str, name: str, user: object) -> cl.Kernel:
         """A kernel whose arguments nobody else sets while `user` lives.

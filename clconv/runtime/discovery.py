@@ -62,6 +62,11 @@ def open_index(index: int) -> Context:
     return context
 
 
+def index_of(context: Context) -> int:
+    """The number by which another process finds the same device."""
+    return [handle for _, handle in find()].index(context.handle)
+
+
 def matching(choice: int | str | None) -> list[int]:
     """The devices that fit an index, a type or part of a name, best first; by default, CLCONV_DEVICE's."""
     text = str(os.environ.get("CLCONV_DEVICE", "") if choice is None else choice).strip().lower()

@@ -1,13 +1,14 @@
 """Run any plan: build its kernels, hold its buffers, and replay its launches."""
 
 from collections.abc import Iterable, Mapping
+from math import gcd
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clconv.plan import Launch, Plan
+from clconv.plan import Buffer, Launch, Plan
 from clconv.runtime.context import Context
 from clconv.runtime.opencl import cl, driver_errors
 from clconv.runtime.source import assemble, index_type
@@ -78,9 +79,22 @@ class Executor:
             else:
                 cl.enqueue_copy(self.queue, array, self.buffers[name])
 
-    def enqueue(self) -> list[cl.Event]:
-        """Start one pass, without waiting for it."""
-        return [cl.enqueue_nd_range_kernel(self.queue, *call) for call in self._calls]
+    def poison(self, buffers: Iterable[Buffer]) -> None:
+        """Fill buffers with NaN."""
+        with driver_errors("filling a buffer"):
+            for each in buffers:
+                pattern = np.full(gcd(each.nbytes, 16), 0xFF, np.uint8)
+                cl.enqueue_fill_buffer(self.queue, self.buffers[each.name], pattern, 0, each.nbytes).wait()
+
+    def enqueue(self) -> None:
+        """Start one pass for a caller with its own clock, who must `wait` before using anything else here."""
+        self._launch(self.context.plain_queue)
+
+    def wait(self) -> None:
+        self.context.plain_queue.finish()
+
+    def _launch(self, queue: cl.CommandQueue) -> list[cl.Event]:
+        return [cl.enqueue_nd_range_kernel(queue, *call) for call in self._calls]
 
     def run(self) -> dict[str, float]:
         """Run one pass, and give each stage's milliseconds."""
@@ -91,7 +105,7 @@ class Executor:
         with driver_errors("running a kernel"):
             start = perf_counter()
             try:
-                passes = [self.enqueue() for _ in range(count)]
+                passes = [self._launch(self.queue) for _ in range(count)]
                 self.context.wait()
             finally:
                 if self.lent:

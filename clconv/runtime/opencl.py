@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 
-from clconv.errors import Error
+from clconv.errors import DriverError
 
 __all__ = ["cl", "driver_errors"]
 
@@ -32,13 +32,13 @@ def driver_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except cl.MemoryError as error:
-        raise Error(
-            f"The device ran out of memory while {doing}. Free some, set a lower --max-memory, "
-            "or choose another --device."
+        raise DriverError(
+            f"The device ran out of memory while {doing}.",
+            "Free some, set a lower --max-memory, or choose another --device.",
         ) from error
     except cl.Error as error:
         lines = str(error).splitlines()
         cause = next((line for line in lines if "error:" in line.lower()), lines[0])
-        raise Error(
-            f"OpenCL failed while {doing} ({cause.strip()}). Try another --device or --algo."
+        raise DriverError(
+            f"OpenCL failed while {doing} ({cause.strip()}).", "Try another --device or --algo."
         ) from error

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clconv import reference, selector
 from clconv.errors import Error, InputError, size_text
 from clconv.files.tensor import Bytes
-from clconv.job.passes import rank
+from clconv.job.memory import limited
 from clconv.job.transpose import TransposeJob
 from clconv.ops.transpose.site import SCRATCH_SHARE
 from clconv.problem import Transpose
@@ -22,21 +20,10 @@ if TYPE_CHECKING:
 
 Advance = Callable[[float], None]  # is told the share of the work that is done
 
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 DEVICE_SHARE = 0.9  # the driver and other programs need some
 LARGEST_BLOCK = 2**31  # larger ones gain nothing, and the progress bar would stand still
 LEAST_BLOCK = 2**16  # smaller ones would take hours for a file that needs blocks at all
 MOST_SMALL_BLOCKS = 2**12
-
-
-def default_budget() -> int:
-    """Half of the host's free memory."""
-    import psutil
-
-    free: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # there may be no such file, or no limit in it
-        free = min(free, int(CONTAINER_LIMIT.read_text()))
-    return free // 2
 
 
 @dataclass
@@ -84,16 +71,13 @@ class Worker:
                 f"{size_text(self.budget)}. Raise --max-memory."
             )
 
-    def ranking(self, shape: tuple[int, ...]) -> selector.Ranking:
-        block = replace(self.problem, shape=shape)
-        return rank(block, self.context, self.budget - block.nbytes * self.kept_copies)
-
     def prepare(self, shapes: Iterable[tuple[int, ...]]) -> None:
         """Plan for blocks of these shapes, so that a refusal comes before anything is written."""
         with self.timeline.stage("plan"):
             for shape in shapes:
-                chosen = selector.choose(self.ranking(shape), self.wanted)
-                self.jobs[shape] = TransposeJob(replace(self.problem, shape=shape), self.context, chosen)
+                block = replace(self.problem, shape=shape)
+                device = limited(self.context.device, self.budget - block.nbytes * self.kept_copies)
+                self.jobs[shape] = TransposeJob(block, self.context, self.wanted, device)
 
     def transpose(self, shape: tuple[int, ...], data: Bytes) -> Bytes:
         """A block's transpose. Its data is used up."""

@@ -19,9 +19,10 @@ class ExplicitConvgemm:
 
     name = "convgemm-explicit"
     algo = "convgemm"
+    shortlist = 2
 
     def configs(self, problem: Conv, device: Device) -> list[gemm.Tiling]:
-        return list(gemm.TILINGS)
+        return gemm.tilings_for(problem.groups, problem.group_filters, problem.batch * problem.plane, device)
 
     def plan(self, problem: Conv, device: Device, config: gemm.Tiling) -> Plan | Unsupported:
         positions = problem.batch * problem.plane

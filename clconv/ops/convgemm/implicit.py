@@ -31,13 +31,13 @@ class ImplicitConvgemm:
 
     name = "convgemm-implicit"
     algo = "convgemm"
+    shortlist = 10
 
     def configs(self, problem: Conv, device: Device) -> list[Split]:
+        rows, cols = problem.group_filters, problem.batch * problem.plane
         configs = []
-        for tiling in gemm.TILINGS:
-            tiles = ceil_div(problem.group_filters, tiling.rows) * ceil_div(
-                problem.batch * problem.plane, tiling.cols
-            )
+        for tiling in gemm.tilings_for(problem.groups, rows, cols, device):
+            tiles = ceil_div(rows, tiling.rows) * ceil_div(cols, tiling.cols)
             filling = FULL_UNIT * device.compute_units // (problem.groups * tiles * tiling.lanes)
             most = max(1, min(filling, problem.terms // SHORTEST_PART))
             configs += [Split(tiling, parts) for parts in sorted({1, ceil_div(most, 2), most})]

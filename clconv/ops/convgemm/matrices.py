@@ -1,6 +1,7 @@
 """How a convolution's tensors look as matrices: the extents of weights.cl, windows.cl and output.cl."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from clconv.ops.tensors import tensors_of
 from clconv.problem import Conv
@@ -22,6 +23,7 @@ def quads_adjoin(problem: Conv, pitch: dict[str, int]) -> bool:
     return adjoining(zip(reversed(extents), (pitch[letter] for letter in "whdn"), strict=True)) % 4 == 0
 
 
+@lru_cache(maxsize=8)
 def matrix_extents(problem: Conv) -> dict[str, int]:
     tensors = tensors_of(problem)
     extents = [problem.group_channels, *(axis.taps for axis in problem.volume)]

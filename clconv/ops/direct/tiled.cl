@@ -8,7 +8,8 @@
 // Work-group  owns TILE_FILTERS filters of one group on a TILE_H x TILE_W tile of LANES_PLANES planes. It
 //             steps through the layers and, where a kernel is too large for one step, through the taps.
 // Work-item   owns ITEM_FILTERS x ITEM_H x ITEM_W outputs. The tap loops are unrolled, so a value that
-//             several of its windows share is read from the patch once.
+//             several of its windows share is read from the patch once. Work-items past LANES fill the
+//             group up to whole vectors, and only help to load.
 // Defines     ITEM_FILTERS, ITEM_H, ITEM_W      LANES_FILTERS, LANES_PLANES, LANES_H, LANES_W
 //             STEP_LAYERS, STEP_TAPS_H, STEP_TAPS_W      PATCH_H, PATCH_W      SPACING_H, SPACING_W
 //             TAPS, STRIDE and DILATION of tensors.cl, and those of runs.cl
@@ -17,6 +18,7 @@
 #define TILE_FILTERS (LANES_FILTERS * ITEM_FILTERS)
 #define TILE_H (LANES_H * ITEM_H)
 #define TILE_W (LANES_W * ITEM_W)
+#define LANES (LANES_FILTERS * LANES_PLANES * LANES_H * LANES_W)
 #define PLANES (BATCH * OUT_D)
 #define LAYERS (CHANNELS * TAPS_D)
 #define PATCH_CELLS (LANES_PLANES * PATCH_H * PATCH_W)
@@ -117,7 +119,8 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
     tile.plane = peel(&rest, CEIL_DIV(PLANES, LANES_PLANES)) * LANES_PLANES;
     tile.group = rest;
 
-    rest = get_local_id(0);
+    const bool computes = (LANES == GROUP_SIZE) | (get_local_id(0) < LANES);
+    rest = computes ? get_local_id(0) : 0;
     const int w_in_tile = peel(&rest, LANES_W) * ITEM_W, h_in_tile = peel(&rest, LANES_H) * ITEM_H;
     const int plane_in_tile = peel(&rest, LANES_PLANES), filter_in_tile = rest * ITEM_FILTERS;
     const int corner = (plane_in_tile * PATCH_H + h_in_tile * (STRIDE_H / SPACING_H)) * PATCH_W
@@ -141,7 +144,7 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
     const Position first = plane_position(extents, plane, tile.h + h_in_tile, tile.w + w_in_tile);
     UNROLL(f, ITEM_FILTERS) {
         const INDEX filter = tile.filter + filter_in_tile + f;
-        if (exists(plane, PLANES, LANES_PLANES) && exists(filter, FILTERS, TILE_FILTERS))
+        if (computes & exists(plane, PLANES, LANES_PLANES) & exists(filter, FILTERS, TILE_FILTERS))
             UNROLL(y, ITEM_H)
                 store_run(extents, output, bias, tile.group * FILTERS + filter, moved(first, 0, y, 0),
                           sums[f][y]);

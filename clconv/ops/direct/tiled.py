@@ -13,6 +13,7 @@ from clconv.problem import Axis, Conv
 MOST_UNROLLED = 3200  # multiply-adds in one layer's code; more overflow instruction caches and build slowly
 MOST_STEP_LAYERS = 16
 MOST_LOCAL_BYTES = 40 * 1024  # leaves room for a second group, which computes while the first one loads
+GROUP_MULTIPLE = 8  # Intel's CPU runtime runs a group of any other size without vectors, 3 times slower
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Blocking:
         return self.item_filters * self.item_h * self.item_w
 
     @property
-    def group_size(self) -> int:
+    def lanes(self) -> int:
         return self.lanes_filters * self.lanes_planes * self.lanes_h * self.lanes_w
 
     @property
@@ -128,6 +129,7 @@ class TiledDirect:
 
     name = "direct"
     algo = "direct"
+    shortlist = 10
 
     def configs(self, problem: Conv, device: Device) -> list[Blocking]:
         rows = problem.volume[1].outputs
@@ -163,6 +165,7 @@ class TiledDirect:
         for extent, tile in zip(extents, config.tile, strict=True):
             groups *= ceil_div(extent, tile)
 
+        group_size = min(round_up(config.lanes, GROUP_MULTIPLE), max(config.lanes, device.max_group_size))
         tensors = tensors_of(problem)
         launch = Launch(
             "direct/tiled.cl",
@@ -184,14 +187,14 @@ class TiledDirect:
             extents=tensors.extents,
             arguments=(tensors.input, tensors.weights, tensors.bias, tensors.output),
             groups=groups,
-            group_size=config.group_size,
+            group_size=group_size,
             local_bytes=step_layers * step.layer_items * problem.item_bytes,
-            work=estimate_work(problem, step, step_layers, steps),
+            work=estimate_work(problem, step, step_layers, steps, group_size),
         )
         return plan_within(problem, device, [launch])
 
 
-def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int) -> Work:
+def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int, group_size: int) -> Work:
     config = step.config
     window = min(
         Reach(step.down.axis, config.item_h, step.down.taps).samples
@@ -199,8 +202,8 @@ def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int) -> Wo
         config.item_h * config.item_w * step.taps,
     )
     local_reads = window + step.taps * ceil_div(config.item_filters, 4)
-    patch_rounds = ceil_div(step.cells, config.group_size)
-    tap_rounds = ceil_div(step_layers * step.taps * config.lanes_filters, config.group_size)
+    patch_rounds = ceil_div(step.cells, group_size)
+    tap_rounds = ceil_div(step_layers * step.taps * config.lanes_filters, group_size)
     loading = patch_rounds * (30 + 4 * step_layers) + tap_rounds * (30 + 3 * config.item_filters)
     return Work(
         multiplies=steps * step_layers * step.taps * config.block,

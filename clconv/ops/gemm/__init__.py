@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from clconv.device import Device
 from clconv.integers import ceil_div, round_up
@@ -18,17 +20,17 @@ class Tiling:
     item_cols: int
     step: int
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         """The work-items that share a tile."""
         return (self.rows // self.item_rows) * (self.cols // self.item_cols)
 
-    @property
+    @cached_property
     def block(self) -> int:
         """The sums that a work-item keeps."""
         return self.item_rows * self.item_cols
 
-    @property
+    @cached_property
     def local_reads(self) -> int:
         """The quads that a work-item reads from local memory in one step."""
         return (self.item_rows + self.item_cols) // 4 * self.step
@@ -58,10 +60,10 @@ TILINGS = (
     Tiling(32, 32, 4, 4, 16),
     Tiling(16, 64, 4, 4, 8),
 )
+LOAD_EFFORT = 16  # loading a value takes about as long as this many multiply-adds
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(NamedTuple):
     """`matrices` products of `rows` x `terms` by `terms` x `cols`. See tiled.cl for parts and chains."""
 
     matrices: int
@@ -71,6 +73,17 @@ class Product:
     item_bytes: int
     parts: int = 1
     chain_terms: int | None = None
+
+
+def tilings_for(matrices: int, rows: int, cols: int, device: Device) -> list[Tiling]:
+    """The tilings, by what the busiest compute unit multiplies and loads for each term."""
+
+    def effort(tiling: Tiling) -> int:
+        tiles = matrices * ceil_div(rows, tiling.rows) * ceil_div(cols, tiling.cols)
+        per_tile = tiling.rows * tiling.cols + LOAD_EFFORT * (tiling.rows + tiling.cols)
+        return ceil_div(tiles, device.compute_units) * per_tile
+
+    return sorted(TILINGS, key=effort)
 
 
 def multiply(

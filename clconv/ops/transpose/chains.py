@@ -125,21 +125,24 @@ def form_for(site: Site, step: Step, lines: Lines, word: int) -> Form:
     def group_size(wanted: int) -> int:
         return site.group_size(min(wanted, floor_power_of_two(site.device.local_bytes // BAND_BYTES)))
 
+    def scaled(usual: int) -> int:
+        return int(site.sizes.pieces * usual)
+
     def even_piece(most: int) -> int:
         return min(line, round_up(even_share(line, most), CACHE_LINE // word))
 
     if site.serial:  # which leaves margins to slide.cl
-        span = SERIAL_PIECE_BYTES // word
+        span = scaled(SERIAL_PIECE_BYTES) // word
         return Form(even_piece(span), span, team=1, depth=0, group_size=1)
     if not lines.margin and 2 * line >= LEAST_TEAM:
         # Lines land on each other exactly, so a whole group keeps in step. Narrow pieces share the work out
         # best, but each one's ends waste part of a cache line unless they are aligned.
         aligned = line * word % CACHE_LINE == 0 and lines.source.pitch * step.item_bytes % CACHE_LINE == 0
-        piece = even_piece(min((2048 if aligned else 4096) // word, 4 * group_size(MOST_TEAM)))
+        piece = even_piece(min(scaled(2048 if aligned else 4096) // word, 4 * group_size(MOST_TEAM)))
         span = max(LEAST_TEAM, ceil_power_of_two(piece))
         team = group_size(min(MOST_TEAM, max(LEAST_TEAM, span * max(word, 4) // 16)))
         return Form(piece, span, team, depth=12 if word == 16 else 8, group_size=team)
-    most = 1536
+    most = scaled(1536)
     if lines.down == lines.across:
         # Near a square, lines slide along themselves, and a chain creeps on until it meets a cut.
         most = min(most, max(128, 32 * abs(step.rows - step.cols) * step.item_bytes // word))

@@ -117,7 +117,7 @@ def skinny(site: Site, step: Step) -> Method | None:
         return Method("one tile for each matrix", (tiles.in_place(site, step),))
     short, long = sorted((step.rows, step.cols))
     word = site.word(step.item_bytes)
-    most = tiles.most_words(site, word) * word // (short * step.item_bytes)
+    most = int(min(1, site.sizes.tiles) * tiles.most_words(site, word)) * word // (short * step.item_bytes)
     # Long lines move faster, and a short remainder lets more blocks be in work at once.
     lengths = range(most, max(LEAST_LENGTH, most // 4) - 1, -1)
     promising = sorted(lengths, key=lambda length: (long % length / length + 0.02) / length**2)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import gcd
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -21,12 +21,27 @@ SCRATCH_SHARE = 50  # in place means a fiftieth of the array,
 LEAST_SCRATCH = 2**20  # or this if it is more
 
 
+class Sizes(NamedTuple):
+    """The area of tiles and the length of the pieces of lines, as multiples of their usual sizes."""
+
+    tiles: float = 1
+    pieces: float = 1
+
+    def __str__(self) -> str:
+        changes = [f"{name} x{factor:g}" for name, factor in self._asdict().items() if factor != 1]
+        return ", ".join(changes) or "usual sizes"
+
+
+USUAL_SIZES = Sizes()
+
+
 @dataclass(frozen=True)
 class Site:
     """An array on a device. Launches for a site that `finishes` also conjugate and scale what they move."""
 
     problem: Transpose
     device: Device
+    sizes: Sizes = USUAL_SIZES
     finishes: bool = True
 
     def plain(self) -> Self:

@@ -7,19 +7,23 @@ from clconv.errors import size_text
 from clconv.ops.limits import refusal
 from clconv.ops.transpose import methods, tiles
 from clconv.ops.transpose.methods import Method
-from clconv.ops.transpose.site import MOST_PARTS, SCRATCH, Site
+from clconv.ops.transpose.site import MOST_PARTS, SCRATCH, USUAL_SIZES, Site, Sizes
 from clconv.plan import Buffer, Plan, PlannedStep, Unsupported
 from clconv.problem import Step, Transpose
 
+OTHER_SIZES = (Sizes(tiles=0.5), Sizes(tiles=2), Sizes(tiles=0.25), Sizes(pieces=0.5), Sizes(pieces=2))
+
 
 class TransposeSolver(ABC):
-    """The kernels' sizes follow from the problem and the device, so there is one configuration."""
+    """The kernels' sizes follow from the problem and the device. Only timing can improve on them."""
 
-    def configs(self, problem: Transpose, device: Device) -> list[None]:
-        return [None]
+    shortlist = 1
 
-    def plan(self, problem: Transpose, device: Device, config: None) -> Plan | Unsupported:
-        site = Site(problem, device)
+    def configs(self, problem: Transpose, device: Device) -> list[Sizes]:
+        return [USUAL_SIZES, *OTHER_SIZES]
+
+    def plan(self, problem: Transpose, device: Device, config: Sizes) -> Plan | Unsupported:
+        site = Site(problem, device, config)
         if len(site.parts("input")) > MOST_PARTS:
             return Unsupported(
                 f"spans at most {MOST_PARTS} buffers; the device allows {size_text(site.part_bytes)} in each"

@@ -21,7 +21,7 @@ def launch(site: Site, step: Step, side: int) -> Launch | None:
         pitch = padded(tile * item, max(item, 4 // word))
         local_bytes = 2 * tile * pitch * word
         group_size = site.group_size(max(min(128, tile * tile), tile * tile // 4))
-        fits = local_bytes <= min(site.device.local_bytes, MOST_LOCAL_BYTES)
+        fits = local_bytes <= min(site.device.local_bytes, MOST_LOCAL_BYTES * site.sizes.tiles)
         unrolls = site.serial or tile * tile * item <= MOST_TURNS * group_size
         if fits and unrolls and (tile < 2 * side or tile == TILES[-1]):
             break

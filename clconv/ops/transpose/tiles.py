@@ -62,7 +62,7 @@ def most_words(site: Site, word: int) -> int:
 
 
 def usual_words(site: Site, word: int) -> int:
-    return min(most_words(site, word), USUAL_WORDS, USUAL_BYTES // word)
+    return min(most_words(site, word), int(site.sizes.tiles * min(USUAL_WORDS, USUAL_BYTES // word)))
 
 
 def copy(site: Site) -> Launch:

@@ -28,6 +28,7 @@ class FusedWinograd:
 
     name = "winograd-fused"
     algo = "winograd"
+    shortlist = len(TILINGS)
 
     def configs(self, problem: Conv, device: Device) -> list[Tiling]:
         return list(TILINGS)

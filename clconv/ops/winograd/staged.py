@@ -1,6 +1,7 @@
 """Winograd in stages: three transforms around a batch of GEMMs, a slab of tiles at a time."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import prod
 
 from clconv.device import Device
@@ -11,12 +12,10 @@ from clconv.ops.limits import plain_group_size, plan_within, slab_width
 from clconv.ops.tensors import tensors_of
 from clconv.ops.winograd import tiles
 from clconv.ops.winograd.accuracy import longest_chain
+from clconv.ops.winograd.choice import best_tiles
 from clconv.ops.winograd.tiles import NON_FINITE, Tile
 from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
-
-SHORTEST_CHAIN = 32  # channels; breaking the sum more often costs more than a larger tile saves
-TILES_RANKED = 4
 
 
 @dataclass(frozen=True)
@@ -30,26 +29,21 @@ class Staging:
         return f"{self.tile}, {self.tiling}"
 
 
-def best_tiles(problem: Conv) -> list[Tile]:
-    """The accurate tiles that take the fewest multiplications, and the one with the smallest weights."""
-    chain = min(SHORTEST_CHAIN, problem.group_channels)
-    possible = tiles.tiles_for(tuple(axis.taps for axis in problem.volume))
-    accurate = [tile for tile in possible if longest_chain(problem, tile.outputs) >= chain]
-    # Among equals, a width of 4 stores vectors.
-    accurate.sort(key=lambda tile: (tile.points * tile.count(problem), tile.outputs[-1] % 4))
-    smallest = sorted(accurate, key=lambda tile: (tile.outputs.count(1), tile.points))[:1]
-    return list(dict.fromkeys(accurate[:TILES_RANKED] + smallest))
-
-
 class StagedWinograd:
     """It moves the data twice more than the others and multiplies far less, so it wins with many channels."""
 
     name = "winograd-staged"
     algo = "winograd"
+    shortlist = 10
 
     def configs(self, problem: Conv, device: Device) -> list[Staging]:
         suitable = [] if tiles.refusal(problem) else best_tiles(problem)
-        configs = [Staging(tile, tiling) for tile in suitable for tiling in gemm.TILINGS]
+        tilings = [
+            gemm.tilings_for(tile.points * problem.groups, problem.group_filters, tile.count(problem), device)
+            for tile in suitable
+        ]
+        # Each tile with its likeliest tiling, then with the next, and so on.
+        configs = [each for turn in zip(*tilings, strict=True) for each in map(Staging, suitable, turn)]
         return configs or [Staging(None, gemm.TILINGS[0])]
 
     def plan(self, problem: Conv, device: Device, config: Staging) -> Plan | Unsupported:
@@ -107,6 +101,7 @@ class StagedWinograd:
         return plan_within(problem, device, launches)
 
 
+@lru_cache(maxsize=8)
 def transform_input(problem: Conv, device: Device, tile: Tile, cols: int, traffic_bytes: int) -> Launch:
     group_size = plain_group_size(device)
     return Launch(
@@ -128,6 +123,7 @@ def transform_input(problem: Conv, device: Device, tile: Tile, cols: int, traffi
     )
 
 
+@lru_cache(maxsize=8)
 def transform_output(
     problem: Conv, device: Device, tile: Tile, rows: int, cols: int, traffic_bytes: int
 ) -> Launch:

@@ -1,8 +1,7 @@
 """Winograd tiles over three axes: which suit a problem, and how the kernels are told of them."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import product
+from functools import cache, cached_property, lru_cache
 from math import prod
 from typing import Literal
 
@@ -11,11 +10,10 @@ from clconv.errors import shape_text
 from clconv.integers import ceil_div
 from clconv.ops.limits import plain_group_size
 from clconv.ops.tensors import per_axis, tensors_of
-from clconv.ops.winograd.matrices import MOST_POINTS, PAIRED_POINTS, Transforms, transforms
+from clconv.ops.winograd.matrices import MOST_POINTS, Matrix, Transforms, transforms
 from clconv.plan import Buffer, Launch, Unsupported, Work
 from clconv.problem import Axis, Conv
 
-MOST_TILE_POINTS = 144  # a transform holds a whole tile in registers
 FILTERS_SIDE_BY_SIDE = 16  # see weights.cl
 
 NON_FINITE = Buffer("non-finite", 4, "alarm")
@@ -69,18 +67,16 @@ def transform_defines(tile: Tile, which: Literal["input", "weights", "output"]) 
     defines: dict[str, int | str] = {}
     for letter, axis in zip("DHW", tile.axes, strict=True):
         matrix = getattr(axis, which)
-        rows = ("{" + ", ".join(f"NUMBER({float(value)!r})" for value in row) + "}" for row in matrix)
-        defines[f"MATRIX_{letter}"] = "{" + ", ".join(rows) + "}"
+        defines[f"MATRIX_{letter}"] = initialiser(matrix)
         defines[f"TO_{letter}"], defines[f"FROM_{letter}"] = len(matrix), len(matrix[0])
     return defines
 
 
 @cache
-def tiles_for(taps: tuple[int, ...]) -> tuple[Tile, ...]:
-    """Every tile for this kernel that has its points, fits in registers and saves something."""
-    choices = [[1, *(points - count + 1 for points in PAIRED_POINTS if points > count > 1)] for count in taps]
-    tiles = (Tile(outputs, taps) for outputs in product(*choices) if max(outputs) > 1)
-    return tuple(tile for tile in tiles if tile.points <= MOST_TILE_POINTS)
+def initialiser(matrix: Matrix) -> str:
+    # Adding zero drops the sign of a negative zero.
+    rows = ("{" + ", ".join([f"NUMBER({value + 0.0})" for value in row]) + "}" for row in matrix)
+    return "{" + ", ".join(rows) + "}"
 
 
 def refusal(problem: Conv) -> Unsupported | None:
@@ -96,6 +92,7 @@ def refusal(problem: Conv) -> Unsupported | None:
     return None
 
 
+@lru_cache(maxsize=8)
 def transform_weights(problem: Conv, device: Device, tile: Tile, rows: int) -> tuple[Buffer, Launch]:
     """The launch of weights.cl, with a group's filters padded to `rows`, and the buffer that it fills."""
     tensors = tensors_of(problem)

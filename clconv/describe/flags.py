@@ -1,10 +1,11 @@
-"""Read the values of flags."""
+"""Read the values of flags, and the same values in problem strings and tables."""
 
 import re
 
 from clconv.errors import InputError
 
 SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?)\s*(?:([kmgt])(i?))?(b?)", re.ASCII)
+DURATION = re.compile(r"(\d{0,9}\.?\d{1,9})\s*(s|m|min|h|)", re.ASCII)
 
 
 def split_axes(text: str) -> list[str]:
@@ -18,6 +19,13 @@ def numbers(flag: str, text: str) -> list[int]:
         return [int(part) for part in split_axes(text)]
     except ValueError:
         raise InputError(f"{flag} takes whole numbers, such as 2 or 2,1, not {text!r}.") from None
+
+
+def whole(flag: str, text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise InputError(f"{flag} takes a whole number, not {text!r}.") from None
 
 
 def axes(text: str) -> list[int] | str:
@@ -55,3 +63,11 @@ def size(flag: str, text: str) -> int:
     amount, prefix, binary, byte = match.groups()
     base = 1000 if byte and not binary else 1024
     return int(float(amount) * base ** " kmgt".index(prefix or " "))
+
+
+def seconds(flag: str, text: str) -> float:
+    """`20`, `20s`, `1.5min` or `1h`."""
+    match = DURATION.fullmatch(text.strip().lower())
+    if not (match and float(match[1])):
+        raise InputError(f"{flag} takes a time above zero, such as 20 (seconds) or 5min, not {text!r}.")
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2][:1], 1)

@@ -1,0 +1,106 @@
+"""Judge the selector and the tuner on random layers: `python -m benchmarks.choices`.
+
+Each layer is tuned for 20 seconds from empty caches, and then searched afresh in full. The three plans are
+timed again, in turns, so that a lucky time in a search counts for nothing. Your own records are not touched.
+"""
+
+import argparse
+import os
+from contextlib import closing
+from math import inf
+from pathlib import Path
+from statistics import geometric_mean, median
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+from benchmarks.layers import print_cells
+from benchmarks.random_layers import random_layers
+from clconv import selector
+from clconv.child import Child
+from clconv.device import Device
+from clconv.problem import Conv
+from clconv.runtime.context import Context
+from clconv.runtime.discovery import open_device
+from clconv.selector import records, store
+from clconv.selector.knowledge import knowledge_of
+from clconv.trials.lab import Lab
+from clconv.trials.search import USUAL_SECONDS, Search
+
+TURNS = 5
+
+
+def choosing_ms(problem: Conv, device: Device) -> float:
+    knowledge_of(device)  # as a job does when it opens the device
+    start = perf_counter()
+    selector.choose(selector.rank(problem, device), selector.wish())
+    return (perf_counter() - start) * 1e3
+
+
+def first_choosing_ms(problem: Conv, device: Device) -> float:
+    from benchmarks import choices  # a child cannot find the functions of __main__
+
+    with closing(Child()) as child:
+        return child.begin(60, choices.choosing_ms, problem, device)()
+
+
+def searched(lab: Lab, problem: Conv, device: Device, seconds: float) -> Search:
+    store.clear([store.path_of(device.name, records.key_of(problem))])
+    search = Search(problem, device, selector.wish())
+    search.run(lab, seconds, lambda _: None)
+    return search
+
+
+def judge(context: Context, problem: Conv) -> tuple[list[str], list[float]]:
+    """Words about the layer, and the speeds of the untuned and the tuned plan as shares of the best."""
+    with Lab(context) as lab:
+        quick, full = (searched(lab, problem, context.device, each) for each in (USUAL_SECONDS, inf))
+        (best_ms, best), (_, tuned) = full.timed[0], quick.timed[0]
+
+        def time_over_best(candidate: selector.Candidate) -> float:
+            if candidate.plan == best.plan:
+                return 1
+            return median(lab.time(problem, candidate, best).time for _ in range(TURNS))
+
+        times = [time_over_best(full.untuned)]
+        times.append(times[0] if tuned.plan == full.untuned.plan else time_over_best(tuned))
+    tried = f"{len(quick.trials)} of {len(full.trials)}"
+    words = [problem.key, f"{best_ms:.3f}", best.solver.name, full.untuned.solver.name, tried]
+    return words, [min(1, *times) / each for each in times]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", help="as for `clconv run`")
+    parser.add_argument("--layers", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=0, help="the shipped rates were fitted on seeds from 101")
+    parser.add_argument("--export", type=Path, help="save the full searches, for benchmarks.fit")
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        os.environ.update(dict.fromkeys(("CLCONV_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"), folder))
+        context = open_device(arguments.device)
+        device = context.device
+        layers = random_layers(arguments.layers, arguments.seed, device)
+        if known := [each.key for each in layers if knowledge_of(device).trials(records.key_of(each))]:
+            raise SystemExit(f"A shipped record knows {known[0]}. Take another --seed.")
+        firsts = [first_choosing_ms(layer, device) for layer in layers]
+        laters = [choosing_ms(layer, device) for layer in (*random_layers(1, -1, device), *layers)][1:]
+
+        print(f"{device.name}, driver {device.driver}\n")
+        print_cells(["Layer", "Best, ms", "Best", "auto", "Tried in 20 s", "Untuned", "Tuned for 20 s"])
+        print_cells(["---", "---:", "---", "---", *["---:"] * 3])
+        shares = []
+        for layer in layers:
+            words, figures = judge(context, layer)
+            shares.append(figures)
+            print_cells([*words, *(f"{each:.2f}" for each in figures)])
+            if arguments.export:
+                arguments.export.write_text(records.dump(store.everything()))
+    print()
+    for title, column in zip(("Untuned", "Tuned for 20 s"), zip(*shares, strict=True), strict=True):
+        print(f"- {title}: geometric mean {geometric_mean(column):.3f}, least {min(column):.3f}")
+    for title, times in (("A choice", laters), ("A process's first choice", firsts)):
+        print(f"- {title}: median {median(times):.1f} ms, most {max(times):.1f} ms")
+
+
+if __name__ == "__main__":
+    main()

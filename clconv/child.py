@@ -1,0 +1,87 @@
+"""Call functions in another process, where a driver's crash or hang costs only that call."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from time import monotonic
+from typing import Any
+
+from clconv.errors import Error
+
+
+class Child:
+    """The process starts with the first call, and afresh after any failure, which may have spoilt it."""
+
+    def __init__(self) -> None:
+        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    def begin(self, seconds: float, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+        """Start a call with a time limit. The function that this gives waits for its result."""
+        process, pipe = self._running = self._running or start()
+        deadline = monotonic() + seconds
+        with suppress(OSError):  # a dead child is found out below
+            pipe.send((function, arguments))
+
+        def result() -> Any:
+            failure, answer = f"The driver did not answer within {seconds:.0f} seconds.", None
+            try:
+                if pipe.poll(max(0, deadline - monotonic())):
+                    failure, answer = pipe.recv()
+            except (EOFError, OSError):
+                code = process.wait()
+                failure = f"The driver crashed with signal {-code}." if code < 0 else "The driver gave up."
+            if failure:
+                self.close()
+                raise Error(failure)
+            return answer
+
+        return result
+
+    def close(self) -> None:
+        if self._running:
+            (process, pipe), self._running = self._running, None
+            pipe.close()
+            process.kill()
+            with suppress(subprocess.TimeoutExpired):  # a hung driver may hold on even to a killed process
+                process.wait(5)
+
+
+def failure_of(result: Callable[[], object]) -> str | None:
+    """Wait for a call, and say why it failed, if it did."""
+    try:
+        result()
+    except Error as error:
+        return str(error)
+    return None
+
+
+def start() -> tuple[subprocess.Popen[bytes], Connection]:
+    ours, theirs = Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # so that it imports what we do
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is for the parent to answer
+        )
+    return process, ours
+
+
+def serve(pipe: Connection) -> None:
+    """Answer calls until the parent has gone."""
+    while True:
+        function, arguments = pipe.recv()
+        try:
+            pipe.send((None, function(*arguments)))
+        except Exception as error:
+            pipe.send((error.cause if isinstance(error, Error) else f"{error!r}.", None))
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

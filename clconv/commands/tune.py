@@ -1,0 +1,109 @@
+"""`clconv tune`: search for plans, and look after the records."""
+
+from pathlib import Path
+from time import monotonic
+
+from clconv import report, selector
+from clconv.commands import shared
+from clconv.commands.workload import Workload
+from clconv.describe.tables import Named
+from clconv.errors import Error, InputError, Interrupted, size_text
+from clconv.files import atomic
+from clconv.report import tuning
+from clconv.selector import records, store
+
+MOST_IMPORT_BYTES = 2**26
+
+
+class Command:
+    def __init__(self, workload: Workload, json: bool, quiet: bool) -> None:
+        self.workload, self.json, self.quiet = workload, json, quiet
+
+    def tune(self, budget: float | None, export: Path | None, force: bool) -> None:
+        if not (self.workload or export):
+            raise InputError("Say what to tune, as in --net resnet50, or give --list, --clear or --export.")
+        shared.check_new_file("--export", export, force, self.workload.shapes)
+        record: report.Record = {"results": []}
+        try:
+            if self.workload:
+                self._search(self.workload.problems(), budget, record)
+        except KeyboardInterrupt:
+            self._publish(record)
+            raise Interrupted(
+                "Interrupted. What was found is kept; the same command goes on from there."
+            ) from None
+        if export:
+            chosen = self._stored([])
+            with atomic.replacing(export) as draft:
+                draft.write_text(records.dump(chosen), encoding="utf-8")
+            record["exported"] = len(chosen)
+        self._publish(record)
+        if failed := [each["name"] for each in record["results"] if each["tried"] and not each["solver"]]:
+            raise Error(f"Every plan that was tried for {failed[0]} failed. Try another --device.")
+
+    def _search(self, problems: list[Named], budget: float | None, record: report.Record) -> None:
+        """Each problem gets an even share of the time that is left."""
+        from clconv.trials.lab import Lab
+        from clconv.trials.search import USUAL_SECONDS, Search
+
+        context, device = self.workload.open(problems)
+        record["device"] = device.name
+        deadline = monotonic() + (budget or USUAL_SECONDS * len(problems))
+        with Lab(context) as lab, report.progress("Tuning", not self.quiet) as advance:
+            for done, (name, problem) in enumerate(problems):
+                search = Search(problem, device, selector.wish(kind=type(problem)))
+                seconds = (deadline - monotonic()) / (len(problems) - done)
+                try:
+                    if seconds > 0 or not done:
+                        search.run(lab, seconds, report.part_of(advance, done, len(problems)))
+                finally:
+                    record["results"].append(tuning.search_record(name, search))
+
+    def _publish(self, record: report.Record) -> None:
+        if self.json:
+            report.show_json(record)
+        elif not self.quiet:
+            tuning.show_searches(record)
+
+    def show(self) -> None:
+        chosen = self._stored(self.workload.problems())
+        if self.json:
+            report.show_json({"folder": str(store.directory()), "records": [*map(records.plain, chosen)]})
+        else:
+            tuning.show_records(chosen, store.directory())
+
+    def clear(self) -> None:
+        paths = None  # every file, damaged ones too
+        if self.workload or self.workload.device is not None:
+            paths = {store.path_of(r.device.name, r.problem) for r in self._stored(self.workload.problems())}
+        self._count("cleared", store.clear(paths))
+
+    def take_in(self, path: Path) -> None:
+        if self.workload:
+            raise InputError("--import takes a whole file. Leave the problems out.")
+        try:
+            if path.stat().st_size > MOST_IMPORT_BYTES or path.is_char_device():
+                raise InputError(f"{path} is past {size_text(MOST_IMPORT_BYTES)}, the limit. Check the name.")
+            found = records.parse(path.read_bytes())
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}. Check the name.") from error
+        except records.Unreadable as error:
+            raise InputError(f"{path} {error}. Give a file that this release's --export wrote.") from error
+        for record in found:
+            store.add(record)
+        self._count("imported", len(found))
+
+    def _stored(self, problems: list[Named]) -> list[records.Record]:
+        """The records of these problems, if any are named, and of the device, if one is."""
+        chosen = store.everything()
+        if self.workload.device is not None:
+            name = self.workload.open([])[1].name
+            chosen = [each for each in chosen if each.device.name == name]
+        keys = {records.key_of(problem) for _, problem in problems}
+        return [each for each in chosen if each.problem in keys or not keys]
+
+    def _count(self, done: str, count: int) -> None:
+        if self.json:
+            report.show_json({done: count})
+        elif not self.quiet:
+            report.show(tuning.count_text(done, count))

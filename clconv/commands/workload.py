@@ -1,0 +1,56 @@
+"""The problems that `bench` and `tune` are given, and the device that they are for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from clconv import selector
+from clconv.describe import keys, tables
+from clconv.device import Device
+from clconv.errors import InputError
+from clconv.job.memory import check_triable, limited
+from clconv.problem import Conv, Problem
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import Context
+
+
+@dataclass(frozen=True)
+class Workload:
+    words: list[str]
+    nets: list[str]
+    shapes: list[Path]
+    batch: int | None
+    device: str | None
+    max_memory: int | None
+
+    def __bool__(self) -> bool:
+        return bool(self.words or self.nets or self.shapes)
+
+    def problems(self) -> list[tables.Named]:
+        listed = [("", keys.parse(word)) for word in self.words]
+        listed += [each for net in self.nets for each in tables.net(net)]
+        listed += [each for path in self.shapes for each in tables.read(path)]
+        batched = ((name, self._batched(problem)) for name, problem in listed)
+        return list(dict.fromkeys((name or problem.key, problem) for name, problem in batched))
+
+    def _batched(self, problem: Problem) -> Problem:
+        if self.batch is None or not isinstance(problem, Conv):
+            return problem
+        return replace(problem, batch=self.batch, layout="n" * ("n" not in problem.layout) + problem.layout)
+
+    def open(self, problems: list[tables.Named]) -> tuple[Context, Device]:
+        """Open the device, and refuse a problem that it cannot take before any other is begun."""
+        from clconv.runtime.discovery import open_device
+
+        context = open_device(self.device)
+        device = limited(context.device, self.max_memory)
+        for name, problem in problems:
+            try:
+                check_triable(problem, device)
+                selector.choose(selector.rank_by((), problem, device), selector.wish(kind=type(problem)))
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+        return context, device

@@ -1,0 +1,109 @@
+"""From a problem in one word, as `--explain` prints it, to the problem."""
+
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clconv.describe import conv, flags, transpose
+from clconv.describe.values import whole_number
+from clconv.errors import InputError
+from clconv.problem import Conv, Problem, Transpose
+
+EXAMPLES = "nchw=8x64x56x56/oihw=64x64x3x3/pad=1 or transpose=4096x8192/float32"
+MOST_AXES = 64  # NumPy's limit
+LARGEST_EXTENT = 2**40
+# NumPy names these types by their bits, but does not read the names back.
+SIZED_TYPE = re.compile(r"(void|bytes|str)(\d{1,9})", re.ASCII)
+UNIT_BITS = {"void": ("V", 8), "bytes": ("S", 8), "str": ("U", 32)}
+
+
+class Header(NamedTuple):
+    """A tensor that has only a shape and a type."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def parse(text: str) -> Problem:
+    parts = list(map(name_and_value, text.strip(" /").split("/")))
+    try:
+        if parts[0][0] == "transpose":
+            return parse_transpose(parts[0][1], settings_in(parts[1:]))
+        if len(parts) > 1 and parts[0][1] and parts[1][1]:
+            return parse_conv(parts[0], parts[1], settings_in(parts[2:]))
+    except InputError as error:
+        raise InputError(f"In {text.strip()}: {error}") from None
+    raise InputError(f"{text!r} is not a problem. Write one as --explain prints it, such as {EXAMPLES}.")
+
+
+def name_and_value(part: str) -> tuple[str, str]:
+    name, _, value = (side.strip() for side in part.partition("="))
+    word, bracket, unit = name.partition("[")  # in datetime64[M], the unit's case matters
+    return word.lower() + bracket + unit, value
+
+
+def settings_in(parts: list[tuple[str, str]]) -> dict[str, str]:
+    if len(settings := dict(parts)) < len(parts):
+        raise InputError("A setting is given twice. Leave one out.")
+    return settings
+
+
+def shape_in(name: str, text: str) -> tuple[int, ...]:
+    extents = flags.numbers(name, text)
+    if "," in text or len(extents) > MOST_AXES:
+        raise InputError(f"{name} takes up to {MOST_AXES} extents with x between them, and no commas.")
+    return tuple(whole_number(name, extent, 1, LARGEST_EXTENT) for extent in extents)
+
+
+def parse_conv(x: tuple[str, str], w: tuple[str, str], settings: dict[str, str]) -> Conv:
+    words = {name for name, value in settings.items() if not value}
+    unknown = (words - {"bias", "relu", "fp32", "fp64"}) | (
+        {name for name, value in settings.items() if value} - {"stride", "pad", "dilation", "groups"}
+    )
+    if unknown or {"fp32", "fp64"} <= words:
+        raise InputError(
+            f"{min(unknown or {'fp64'})!r} does not belong. After the shapes, give any of stride=, pad=, "
+            "dilation=, groups=, bias, relu, and fp32 or fp64."
+        )
+    options = conv.Options(
+        stride=flags.numbers("stride", settings.get("stride", "1")),
+        padding=flags.padding(settings.get("pad", "0")),
+        dilation=flags.numbers("dilation", settings.get("dilation", "1")),
+        groups=flags.whole("groups", settings.get("groups", "1")),
+        activation="relu" if "relu" in words else None,
+        layout=x[0],
+        weight_layout=w[0],
+        precision="fp64" if "fp64" in words else "fp32",
+    )
+    data, weights = (Header(shape_in(*each), np.dtype(np.float32)) for each in (x, w))
+    filters = dict(zip(w[0], weights.shape, strict=False)).get("o", 1)
+    return conv.describe(
+        data, weights, weights._replace(shape=(filters,)) if "bias" in words else None, options
+    )
+
+
+def parse_transpose(shape: str, settings: dict[str, str]) -> Transpose:
+    types = [name for name in settings if name not in ("axes", "conjugate", "scale")]
+    if len(types) > 1 or any(settings[name] for name in types):
+        raise InputError(
+            f"{types[-1]!r} does not belong. After the shape, give any of axes=, conjugate, scale and a type."
+        )
+    options = transpose.Options(
+        flags.axes(settings["axes"]) if "axes" in settings else None,
+        "conjugate" in settings,
+        flags.number("scale", settings["scale"] or "2") if "scale" in settings else None,
+    )
+    return transpose.describe(Header(shape_in("transpose", shape), type_named(*types)), options)
+
+
+def type_named(name: str = "float32") -> np.dtype[Any]:
+    spelt = {"fp16": "float16", "fp32": "float32", "fp64": "float64"}.get(name, name)
+    if sized := SIZED_TYPE.fullmatch(name):
+        code, bits = UNIT_BITS[sized[1]]
+        spelt = f"{code}{int(sized[2]) // bits}"
+    with suppress(TypeError, ValueError):
+        if (sized or spelt.partition("[")[0] in np.sctypeDict) and np.dtype(spelt).itemsize:
+            return np.dtype(spelt)
+    raise InputError(f"{name!r} is not a type. Give one of NumPy's, such as float32, uint8 or complex64.")

@@ -1,0 +1,54 @@
+"""What all jobs share: a ranking, and giving way to the next solver where one fails."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from clconv import selector
+from clconv.device import Device
+from clconv.errors import DriverError
+from clconv.problem import Problem
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import Context
+
+Kind = TypeVar("Kind", bound=Problem)
+Result = TypeVar("Result")
+
+
+class Job(Generic[Kind]):
+    """A problem, with the plans that may solve it. `device` is the context's, with this job's own limits."""
+
+    def __init__(self, problem: Kind, context: Context, wanted: selector.Wish, device: Device | None = None):
+        self.problem, self.context, self.wanted, self.device = (
+            problem,
+            context,
+            wanted,
+            device or context.device,
+        )
+        self.adopt(selector.rank(problem, self.device))
+
+    def adopt(self, ranking: selector.Ranking) -> None:
+        self.ranking = ranking
+        self.chosen, *self.fallbacks = selector.choices(ranking, self.wanted)
+
+    def attempt(self, work: Callable[[], Result]) -> Result:
+        """Do the work with the chosen plan, or if the driver fails at that, with the next one."""
+        while True:
+            try:
+                return work()
+            except DriverError as error:
+                if not self.fallbacks:
+                    raise
+                failed, (self.chosen, *self.fallbacks) = self.chosen, self.fallbacks
+                warnings.warn(
+                    f"{failed.solver.name} gives way to {self.chosen.solver.name}. {error.cause}",
+                    RuntimeWarning,
+                    stacklevel=1,
+                )
+
+    def commit(self) -> None:
+        """The data is about to be overwritten, so no other plan could start from it."""
+        self.fallbacks = []

@@ -1,0 +1,39 @@
+"""Plans that do nothing useful as fast as a device can: the limits that `bench` holds solvers against."""
+
+from clconv.device import Device
+from clconv.plan import Buffer, Launch, Plan, Work
+
+CHAINS = 12
+COPY_GROUP = 256
+VECTOR_BYTES = 16
+
+
+def multiplying(device: Device, item_bytes: int, width: int, items: int, steps: int) -> Plan:
+    """`items` work-items make `steps` multiply-adds on each of CHAINS vectors of this width."""
+    real = "float" if item_bytes == 4 else "double"
+    group_size = min(items, 64, device.max_group_size)
+    groups = items // group_size
+    defines = {"REAL": real, "INDEX": "int", "VECTOR": f"{real}{width}" if width > 1 else real}
+    launch = Launch(
+        "peaks/multiply.cl",
+        "multiply",
+        "multiply",
+        defines | {"CHAINS": CHAINS, "STEPS": steps},
+        {},
+        (Buffer("output", groups * group_size * width * item_bytes, "result"), 1),
+        groups,
+        group_size,
+        Work(CHAINS * steps * width, 0, 0, 0, 0),
+    )
+    return Plan((launch,))
+
+
+def copying(device: Device, most_bytes: int) -> Plan:
+    """Copy as many whole work-groups' bytes as there are in `most_bytes`."""
+    group_size = min(COPY_GROUP, device.max_group_size)
+    groups = most_bytes // (VECTOR_BYTES * group_size)
+    nbytes = groups * group_size * VECTOR_BYTES
+    arguments = (Buffer("input", nbytes, "operand"), Buffer("output", nbytes, "result"))
+    defines = {"REAL": "float", "INDEX": "int"}
+    work = Work.of_moving(nbytes, efficiency=1)
+    return Plan((Launch("peaks/copy.cl", "copy", "copy", defines, {}, arguments, groups, group_size, work),))

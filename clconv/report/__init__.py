@@ -1,0 +1,104 @@
+"""What users read: tables for a terminal, and JSON and CSV for programs."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Record = dict[str, Any]
+
+FORMAT_VERSION = 1
+UNFOLDED_WIDTH = 10_000  # a pipe gets one line a row
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name can neither break a line nor steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def show(line: str) -> None:
+    print(printable(line))
+
+
+def show_json(record: Record) -> None:
+    print(json_text(record), end="")
+
+
+def json_text(record: Record) -> str:
+    return json.dumps({"format": FORMAT_VERSION, **record}, indent=2) + "\n"
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A heading that starts with `>` is of a column of figures. Cells are never read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        table.add_column(
+            heading.lstrip(">"), justify="right" if heading[0] == ">" else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else UNFOLDED_WIDTH).print(table)
+
+
+def figure(value: float | None) -> str:
+    """Up to three decimals, fewer as the value grows, and no exponent."""
+    if value is None:
+        return ""
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    return dtype.name if dtype.kind in "biufc" else str(dtype)
+
+
+@contextmanager
+def progress(title: str, shown: bool) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal's stderr, moved by the share of the work that is done."""
+    if not (shown and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(escape(printable(title)), total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+def part_of(advance: Callable[[float], None], done: int, parts: int) -> Callable[[float], None]:
+    """Move a bar by the share of one of its equal parts."""
+    return lambda share: advance((done + min(1, share)) / parts)
+
+
+def csv_text(rows: Sequence[Record]) -> str:
+    """The first row has every column."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, ["format", *rows[0]], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({"format": FORMAT_VERSION} | {key: inert(row[key]) for key in row} for row in rows)
+    return text.getvalue()
+
+
+def inert(cell: object) -> object:
+    """Keep a spreadsheet from reading text as a formula."""
+    if not isinstance(cell, str):
+        return cell
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)

@@ -1,0 +1,134 @@
+"""The plans that the solvers offer for one problem on one device, each with its estimate."""
+
+import hashlib
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from clconv.device import Device
+from clconv.ops import SOLVERS
+from clconv.ops.relayout import Relayout
+from clconv.ops.transpose.site import USUAL_SIZES, Sizes
+from clconv.plan import Plan, Solver, Unsupported
+from clconv.problem import Conv, Problem
+from clconv.runtime.source import expand
+from clconv.selector import cost
+from clconv.selector.knowledge import knowledge_of
+from clconv.selector.records import Trial
+
+SMALL_JOB = 2**26  # flops, with 8 for each byte; below it, building takes far longer than running
+
+
+def label_of(config: object, relaid: bool) -> str:
+    return str(config) + ", between transposes" * relaid
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A solver's plan. `trial` is what a tuning record says of it."""
+
+    solver: Solver[Any, Any]
+    config: object
+    relaid: bool
+    plan: Plan
+    estimate_ms: float
+    trial: Trial | None = None
+
+    @property
+    def label(self) -> str:
+        """Its name among the solver's candidates."""
+        return label_of(self.config, self.relaid)
+
+    @property
+    def title(self) -> str:
+        """The plan in a few words."""
+        if not isinstance(self.config, Sizes):
+            return self.label
+        methods = [each.method for each in self.plan.steps] or [each.stage for each in self.plan.launches]
+        return ("; ".join(methods) or "nothing to move") + f" ({self.config})" * (self.config != USUAL_SIZES)
+
+    @cached_property
+    def files(self) -> list[str]:
+        return sorted({launch.file for launch in self.plan.launches})
+
+    @cached_property
+    def kernels(self) -> str:
+        """A digest of the kernels' source."""
+        return hashlib.sha256("".join(map(expand, self.files)).encode()).hexdigest()[:12]
+
+    @property
+    def measured_ms(self) -> float | None:
+        return self.trial.ms if self.trial else None
+
+
+class Planner:
+    """A small job gets kernels that serve many shapes. A larger one may change its layout for the solver."""
+
+    def __init__(self, problem: Problem, device: Device) -> None:
+        self.problem, self.device = problem, device
+        self.solvers = SOLVERS[type(problem)]
+        self.rates = knowledge_of(device).rates
+        self.small = problem.flops + 8 * problem.least_bytes < SMALL_JOB
+        self.relayout = Relayout.of(problem, device) if isinstance(problem, Conv) and not self.small else None
+        # An empty batch is refused or accepted as a batch of one would be, and then launches nothing.
+        self.planned = (
+            replace(problem, batch=1) if isinstance(problem, Conv) and not problem.batch else problem
+        )
+
+    def candidate(self, solver: Solver[Any, Any], config: object, relaid: bool) -> Candidate | Unsupported:
+        around = self.relayout if relaid else None
+        problem, device = (around.problem, around.device) if around else (self.planned, self.device)
+        plan = solver.plan(problem, device, config)
+        if isinstance(plan, Unsupported):
+            return plan
+        plan = around.around(plan) if around else plan if self.planned is self.problem else Plan(())
+        plan = Plan(plan.launches, False, plan.steps) if self.small else plan
+        ms = cost.plan_ms(plan, self.device, self.rates)
+        if self.relayout and not relaid:
+            # Kernels read any layout, but in an unusual one they use only a little of each cache line.
+            strided_bytes = sum(each.nbytes for each in self.relayout.stand_ins.values())
+            ms += cost.strided_ms(strided_bytes, self.device, self.rates)
+        return Candidate(solver, config, relaid, plan, ms)
+
+    def offers(self, solver: Solver[Any, Any]) -> Iterator[tuple[object, bool]]:
+        for config in solver.configs(self.planned, self.device):
+            yield from ((config, relaid) for relaid in {False, bool(self.relayout)})
+
+    def everything(self, names: Container[str]) -> list[Candidate]:
+        """Every different plan of these solvers, the least estimate first."""
+        found: list[Candidate] = []
+        for solver in (each for each in self.solvers if each.name in names):
+            for offer in self.offers(solver):
+                answer = self.candidate(solver, *offer)
+                if isinstance(answer, Candidate) and all(answer.plan != each.plan for each in found):
+                    found.append(answer)
+        return sorted(found, key=lambda each: each.estimate_ms)
+
+    def labelled(self, solver: Solver[Any, Any], label: str) -> Candidate | None:
+        """None where that is not offered, or has no room under this job's --max-memory."""
+        answers = (self.candidate(solver, *each) for each in self.offers(solver) if label_of(*each) == label)
+        return next((each for each in answers if isinstance(each, Candidate)), None)
+
+    def best_guess(self, solver: Solver[Any, Any]) -> Candidate | Unsupported:
+        """The least estimate on the solver's shortlist."""
+        best = self._shortlisted(solver, relaid=bool(self.relayout))
+        if not self.relayout:
+            return best
+        if isinstance(best, Unsupported):
+            return self._shortlisted(solver, relaid=False)
+        other = self.candidate(solver, best.config, relaid=False)
+        return other if isinstance(other, Candidate) and other.estimate_ms <= best.estimate_ms else best
+
+    def _shortlisted(self, solver: Solver[Any, Any], relaid: bool) -> Candidate | Unsupported:
+        found: list[Candidate] = []
+        refusal = Unsupported("offers no configuration")
+        for config in solver.configs(self.planned, self.device):
+            answer = self.candidate(solver, config, relaid)
+            if isinstance(answer, Unsupported):
+                refusal = answer
+            else:
+                found.append(answer)
+            if len(found) == solver.shortlist:
+                break
+        return min(found, key=lambda each: each.estimate_ms) if found else refusal

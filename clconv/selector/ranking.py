@@ -1,0 +1,109 @@
+"""Put each solver's best plan in order."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import takewhile
+from typing import Literal
+
+from clconv.device import Device
+from clconv.plan import Unsupported
+from clconv.problem import Problem
+from clconv.selector import store
+from clconv.selector.candidates import Candidate, Planner
+from clconv.selector.knowledge import knowledge_of
+from clconv.selector.limits import check_fit
+from clconv.selector.records import Identity, Trial, key_of
+
+BUILD_PRICE = 1.1  # in a small job, each further kernel to build must make the plan this much faster
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The solvers that can do a job, best first, and the reasons of those that cannot.
+
+    `records` says whose the candidates' trials are, and `device_data` is `Knowledge.entries`.
+    """
+
+    candidates: tuple[Candidate, ...]
+    refusals: tuple[tuple[str, str], ...]
+    counts_builds: bool
+    device_data: Mapping[str, bool]
+    records: Literal["user", "shipped"] = "shipped"
+    stale: bool = False
+
+    def source_of(self, candidate: Candidate) -> str:
+        return "model" if candidate.measured_ms is None else self.records
+
+
+def rank(problem: Problem, device: Device) -> Ranking:
+    """Rank by all that is known. A record that no longer holds costs a warning."""
+    key, identity = key_of(problem), Identity.of(device)
+    stored = store.trials_by_device(device.name, key)
+    ranking = rank_by(stored.get(identity, ()), problem, device)
+    of_another_driver = identity not in stored and any(
+        each._replace(driver=identity.driver) == identity for each in stored
+    )
+    if ranking.stale or of_another_driver:
+        warnings.warn(
+            f"The tuning record for {key} is stale: the {'kernels have' if ranking.stale else 'driver has'} "
+            "changed. Tune again, or drop it with `clconv tune --clear`.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return ranking
+
+
+@lru_cache(maxsize=64)
+def rank_by(trials: tuple[Trial, ...], problem: Problem, device: Device) -> Ranking:
+    """Rank by these trials of the user's, or where none of them holds, by the shipped ones."""
+    planner = Planner(problem, device)
+    guessed = guess(planner)
+    tried, stale = recall(planner, guessed, trials, check_kernels=True)
+    if tried:
+        return replace(in_measured_order(guessed, tried), records="user", stale=stale)
+    # Shipped records come with the kernels, and remain the best advice after a small change to those.
+    tried, _ = recall(planner, guessed, knowledge_of(device).trials(key_of(problem)), check_kernels=False)
+    return replace(in_measured_order(guessed, tried), stale=stale)
+
+
+def guess(planner: Planner) -> Ranking:
+    """Rank by the cost model alone."""
+    check_fit(planner.problem, planner.device)
+    answers = {solver.name: planner.best_guess(solver) for solver in planner.solvers}
+    price = BUILD_PRICE if planner.small else 1
+    candidates = sorted(
+        (each for each in answers.values() if isinstance(each, Candidate)),
+        key=lambda each: each.estimate_ms * price ** len(each.files),
+    )
+    refusals = [(name, each.reason) for name, each in answers.items() if isinstance(each, Unsupported)]
+    return Ranking(tuple(candidates), tuple(refusals), planner.small, knowledge_of(planner.device).entries)
+
+
+def recall(
+    planner: Planner, guessed: Ranking, trials: Iterable[Trial], check_kernels: bool
+) -> tuple[dict[str, Candidate], bool]:
+    """Each solver's best trial that still holds and fits, and whether a stale one was passed over."""
+    solvers = {each.solver.name: each.solver for each in guessed.candidates}
+    found: dict[str, Candidate] = {}
+    stale = False
+    for trial in sorted(trials, key=lambda each: each.order):
+        if trial.solver in found or trial.solver not in solvers:
+            continue
+        candidate = planner.labelled(solvers[trial.solver], trial.config)
+        if candidate and check_kernels and candidate.kernels != trial.kernels:
+            stale = True
+        elif candidate:
+            found[trial.solver] = replace(candidate, trial=trial)
+    return found, stale
+
+
+def in_measured_order(guessed: Ranking, tried: Mapping[str, Candidate]) -> Ranking:
+    """A record says nothing against a solver that it lacks, so one that the model prefers stays ahead."""
+    timed = {name: each for name, each in tried.items() if each.measured_ms is not None}
+    failed = {name: each for name, each in tried.items() if name not in timed}
+    others = [each for each in guessed.candidates if each.solver.name not in failed]
+    ahead = [*takewhile(lambda each: each.solver.name not in timed, others)]
+    behind = [each for each in others[len(ahead) :] if each.solver.name not in timed]
+    return replace(guessed, candidates=(*ahead, *timed.values(), *behind, *failed.values()))

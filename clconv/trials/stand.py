@@ -1,0 +1,114 @@
+"""The child process's side of a trial: made-up operands on the device, and the answer to expect of them."""
+
+import zlib
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clconv import reference
+from clconv.errors import Error
+from clconv.plan import Plan
+from clconv.problem import Conv, Problem, Transpose
+from clconv.runtime.context import Context
+from clconv.runtime.discovery import open_index
+from clconv.runtime.executor import Executor
+from clconv.runtime.source import assemble
+from clconv.trials import stopwatch
+
+PERIOD = 1_000_003  # of the random values; a prime, so that no pitch of a tensor meets the same ones again
+REFERENCE_SHARE = 1 / 8  # of the positions that --check compares
+TYPICAL_OUTPUTS = 256  # over this many, random data does not cancel by chance
+
+
+class Timing(NamedTuple):
+    """`time` is in milliseconds, or where there was a rival, a multiple of its time."""
+
+    time: float
+    error: float
+
+
+class ConvStand:
+    def __init__(self, context: Context, problem: Conv) -> None:
+        self.context, self.problem = context, problem
+        random = np.random.default_rng(0)
+        shapes = {"input": problem.input_shape, "weights": problem.weight_shape, "bias": (problem.filters,)}
+        x, w, bias = (
+            np.resize(random.standard_normal(min(PERIOD, prod(shape)), problem.dtype), shape)
+            for shape in shapes.values()
+        )
+        self.expected = reference.Expected(problem, x, w, bias if problem.bias else None, REFERENCE_SHARE)
+        self.result = np.empty(problem.output_shape, problem.dtype)
+        arrays = {"input": x, "weights": w, "bias": bias, "output": self.result}
+        self.resident = {name: context.buffer_of(array) for name, array in arrays.items()}
+
+    def verify(self, executor: Executor, algo: str) -> float:
+        executor.run()
+        executor.download("output", self.result)
+        check = self.expected.judge(algo, self.result)
+        # ReLU leaves half of the outputs to average over.
+        typical = check.outputs >= TYPICAL_OUTPUTS * (1 + self.problem.relu)
+        if check.fault or not np.isfinite(self.result).all():
+            raise Error(f"The result is wrong: {check.fault or 'some outputs were not written'}.")
+        if typical and check.error > self.problem.error_bound(algo):
+            raise Error(f"The result is wrong: its error is {check.error:.2g}.")
+        return check.error
+
+
+class TransposeStand:
+    def __init__(self, context: Context, problem: Transpose) -> None:
+        self.context, self.problem = context, problem
+        noise = np.random.default_rng(0).integers(0, 256, min(PERIOD, problem.nbytes), np.uint8)
+        self.data: NDArray[Any] = np.resize(noise, problem.nbytes)
+        self.result = np.empty_like(self.data)
+        self.resident: dict[str, Any] = {}
+        self.right: set[int] = set()  # the checksums of results that agreed with NumPy's, which is slow
+
+    def verify(self, executor: Executor, algo: str) -> float:
+        plan = executor.plan
+        self.resident = {
+            each.name: executor.buffers[each.name] for each in plan.buffers if each.role == "operand"
+        }
+        for name, part in plan.parts("operand"):
+            executor.upload(name, self.data[part])
+        executor.run()
+        for name, part in plan.parts("operand" if algo == "inplace" else "result"):
+            executor.download(name, self.result[part])
+        if (checksum := zlib.crc32(self.result.data)) not in self.right:
+            if fault := reference.check_transpose(self.problem, self.data, self.result).fault:
+                raise Error(f"The result is wrong: {fault}.")
+            self.right.add(checksum)
+        return 0.0
+
+
+@lru_cache(maxsize=1)
+def stand_for(index: int, problem: Problem) -> ConvStand | TransposeStand:
+    stand_for.cache_clear()  # frees the last problem's tensors first
+    context = open_index(index)
+    return ConvStand(context, problem) if isinstance(problem, Conv) else TransposeStand(context, problem)
+
+
+def prepare(index: int, problem: Problem | None) -> None:
+    """Open the device, and make a problem's operands."""
+    open_index(index)
+    if problem:
+        stand_for(index, problem)
+
+
+def build(index: int, plan: Plan) -> None:
+    """Compile a plan's kernels into the caches, where the process that times them will find them."""
+    for text in {assemble(launch, plan.specialised).text for launch in plan.launches}:
+        open_index(index).program(text)
+
+
+def measure(index: int, problem: Problem, algo: str, plan: Plan, rival: Plan | None) -> Timing:
+    stand = stand_for(index, problem)
+    executor = Executor(stand.context, plan, stand.resident)
+    # What an earlier candidate left in memory must not pass for this one's work.
+    executor.poison(buffer for buffer in plan.buffers if buffer.role in ("result", "workspace"))
+    error = stand.verify(executor, algo)
+    if rival is None:
+        return Timing(stopwatch.time_ms(executor), error)
+    return Timing(stopwatch.time_ratio(executor, Executor(stand.context, rival, stand.resident)), error)
