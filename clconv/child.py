@@ -11,6 +11,9 @@ from typing import Any
 
 from clconv.errors import Error
 
+# After a call, the threads of NumPy's BLAS spin for a while, which would slow a kernel on the CPU by half.
+ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
 
 class Child:
     """The process starts with the first call, and afresh after any failure, which may have spoilt it."""
@@ -63,7 +66,9 @@ def start() -> tuple[subprocess.Popen[bytes], Connection]:
     with theirs:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # so that it imports what we do
+            env=os.environ
+            | ONE_THREAD
+            | {"PYTHONPATH": os.pathsep.join(sys.path)},  # so that it imports what we do
             pass_fds=[theirs.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

@@ -18,6 +18,9 @@ typedef JOIN(REAL, 4) REAL4;
 typedef JOIN(u, INDEX) UNSIGNED;
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+// For a kernel whose work-items each keep a block of sums. Told that it is in vectors already, a CPU's
+// compiler does not widen it across work-items, which builds slowly and may gain or lose a factor of 3.
+#define BLOCK_KERNEL KERNEL __attribute__((vec_type_hint(REAL4)))
 #define INLINE static inline __attribute__((always_inline))
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 

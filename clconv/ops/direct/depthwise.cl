@@ -40,9 +40,9 @@ INLINE void add_layer(REAL sums[ITEM_FILTERS][ITEM_H][ITEM_W], const Extents ext
     }
 }
 
-KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
-                     __global const REAL *restrict weights, __global const REAL *restrict bias,
-                     __global REAL *restrict output)
+BLOCK_KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
+                           __global const REAL *restrict weights, __global const REAL *restrict bias,
+                           __global REAL *restrict output)
 {
     Position first;
     INDEX rest = get_global_id(0);

@@ -58,9 +58,7 @@ class DepthwiseDirect:
             return Unsupported(f"takes windows that span up to {MOST_SPAN}; these span {max(span_h, span_w)}")
 
         tensors = tensors_of(problem)
-        # A CPU's compiler makes its own vectors of a block of several filters, and ours slow it 2 to 3 times.
-        in_vectors = tensors.in_pitch["w"] == 1 and (device.type != "cpu" or config.filters == 1)
-        vector = gcd(4, width.size, config.cols * width.stride) if in_vectors else 1
+        vector = gcd(4, width.size, config.cols * width.stride) if tensors.in_pitch["w"] == 1 else 1
         skew = -width.before % vector
         blocks = ceil_div(height.outputs, config.rows) * ceil_div(width.outputs, config.cols)
         items = problem.batch * problem.filters // config.filters * depth.outputs * blocks

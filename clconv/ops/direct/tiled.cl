@@ -8,9 +8,8 @@
 // Work-group  owns TILE_FILTERS filters of one group on a TILE_H x TILE_W tile of LANES_PLANES planes. It
 //             steps through the layers and, where a kernel is too large for one step, through the taps.
 // Work-item   owns ITEM_FILTERS x ITEM_H x ITEM_W outputs. The tap loops are unrolled, so a value that
-//             several of its windows share is read from the patch once. Work-items past LANES fill the
-//             group up to whole vectors, and only help to load.
-// Defines     ITEM_FILTERS, ITEM_H, ITEM_W      LANES_FILTERS, LANES_PLANES, LANES_H, LANES_W
+//             several of its windows share is read from the patch once.
+// Defines     ITEM_FILTERS (1 to 4, or 8), ITEM_H, ITEM_W      LANES_FILTERS, LANES_PLANES, LANES_H, LANES_W
 //             STEP_LAYERS, STEP_TAPS_H, STEP_TAPS_W      PATCH_H, PATCH_W      SPACING_H, SPACING_W
 //             TAPS, STRIDE and DILATION of tensors.cl, and those of runs.cl
 #include "runs.cl"
@@ -18,13 +17,23 @@
 #define TILE_FILTERS (LANES_FILTERS * ITEM_FILTERS)
 #define TILE_H (LANES_H * ITEM_H)
 #define TILE_W (LANES_W * ITEM_W)
-#define LANES (LANES_FILTERS * LANES_PLANES * LANES_H * LANES_W)
 #define PLANES (BATCH * OUT_D)
 #define LAYERS (CHANNELS * TAPS_D)
 #define PATCH_CELLS (LANES_PLANES * PATCH_H * PATCH_W)
 #define STEP_TERMS (STEP_LAYERS * STEP_TAPS_H * STEP_TAPS_W)
 // The padding spreads the stores of neighbouring terms over the banks.
 #define TAPS_PITCH (TILE_FILTERS + 4)
+
+// A work-item's filters make one vector, which on a CPU is one register.
+#if ITEM_FILTERS == 1
+typedef REAL Filters;
+#define LOAD_FILTERS(from) (*(from))
+#define STORE_FILTERS(value, to) (*(to) = (value))
+#else
+typedef JOIN(REAL, ITEM_FILTERS) Filters;
+#define LOAD_FILTERS(from) JOIN(vload, ITEM_FILTERS)(0, from)
+#define STORE_FILTERS(value, to) JOIN(vstore, ITEM_FILTERS)(value, 0, to)
+#endif
 
 typedef struct {
     INDEX group, filter, plane, h, w;  // the tile's first output; `filter` counts within the group
@@ -86,8 +95,8 @@ INLINE void load_taps(__local REAL *taps, const Extents extents, __global const 
 }
 
 // `window` and `taps` point at the work-item's own first values in one layer.
-INLINE void add_layer(REAL sums[ITEM_FILTERS][ITEM_H][ITEM_W], __local const REAL *window,
-                      __local const REAL *taps, Step step)
+INLINE void add_layer(Filters sums[ITEM_H][ITEM_W], __local const REAL *window, __local const REAL *taps,
+                      Step step)
 {
     UNROLL(tap_w, STEP_TAPS_W) UNROLL(tap_h, STEP_TAPS_H) {
         // A tap past the kernel is skipped, not zeroed: zero times an Inf outside the window is NaN.
@@ -96,17 +105,18 @@ INLINE void add_layer(REAL sums[ITEM_FILTERS][ITEM_H][ITEM_W], __local const REA
             continue;
         REAL weight[ITEM_FILTERS];
         UNROLL(f, ITEM_FILTERS) weight[f] = taps[(tap_h * STEP_TAPS_W + tap_w) * TAPS_PITCH + f];
+        const Filters weights = LOAD_FILTERS(weight);
         UNROLL(y, ITEM_H) UNROLL(x, ITEM_W) {
             const REAL value = window[(y * STRIDE_H + tap_h * DILATION_H) / SPACING_H * PATCH_W
                                       + (x * STRIDE_W + tap_w * DILATION_W) / SPACING_W];
-            UNROLL(f, ITEM_FILTERS) sums[f][y][x] = weight[f] * value + sums[f][y][x];
+            sums[y][x] = weights * value + sums[y][x];
         }
     }
 }
 
-KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
-                     __global const REAL *restrict weights, __global const REAL *restrict bias,
-                     __global REAL *restrict output)
+BLOCK_KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
+                           __global const REAL *restrict weights, __global const REAL *restrict bias,
+                           __global REAL *restrict output)
 {
     __local REAL patch[STEP_LAYERS * PATCH_CELLS] __attribute__((aligned(16)));
     __local REAL taps[STEP_TERMS * TAPS_PITCH] __attribute__((aligned(16)));
@@ -119,14 +129,13 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
     tile.plane = peel(&rest, CEIL_DIV(PLANES, LANES_PLANES)) * LANES_PLANES;
     tile.group = rest;
 
-    const bool computes = (LANES == GROUP_SIZE) | (get_local_id(0) < LANES);
-    rest = computes ? get_local_id(0) : 0;
+    rest = get_local_id(0);
     const int w_in_tile = peel(&rest, LANES_W) * ITEM_W, h_in_tile = peel(&rest, LANES_H) * ITEM_H;
     const int plane_in_tile = peel(&rest, LANES_PLANES), filter_in_tile = rest * ITEM_FILTERS;
     const int corner = (plane_in_tile * PATCH_H + h_in_tile * (STRIDE_H / SPACING_H)) * PATCH_W
                      + w_in_tile * (STRIDE_W / SPACING_W);
 
-    REAL sums[ITEM_FILTERS][ITEM_H][ITEM_W] = {{{0}}};
+    Filters sums[ITEM_H][ITEM_W] = {{0}};
     Step step;
     KEEP_LOOP for (step.layer = 0; step.layer < LAYERS; step.layer += STEP_LAYERS)
         KEEP_LOOP for (step.tap_h = 0; step.tap_h < TAPS_H; step.tap_h += STEP_TAPS_H)
@@ -140,13 +149,19 @@ KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
                 barrier(CLK_LOCAL_MEM_FENCE);
             }
 
+    REAL runs[ITEM_FILTERS][ITEM_H][ITEM_W];
+    UNROLL(y, ITEM_H) UNROLL(x, ITEM_W) {
+        REAL apart[ITEM_FILTERS];
+        STORE_FILTERS(sums[y][x], apart);
+        UNROLL(f, ITEM_FILTERS) runs[f][y][x] = apart[f];
+    }
     const INDEX plane = tile.plane + plane_in_tile;
     const Position first = plane_position(extents, plane, tile.h + h_in_tile, tile.w + w_in_tile);
     UNROLL(f, ITEM_FILTERS) {
         const INDEX filter = tile.filter + filter_in_tile + f;
-        if (computes & exists(plane, PLANES, LANES_PLANES) & exists(filter, FILTERS, TILE_FILTERS))
+        if (exists(plane, PLANES, LANES_PLANES) && exists(filter, FILTERS, TILE_FILTERS))
             UNROLL(y, ITEM_H)
                 store_run(extents, output, bias, tile.group * FILTERS + filter, moved(first, 0, y, 0),
-                          sums[f][y]);
+                          runs[f][y]);
     }
 }

@@ -13,7 +13,6 @@ from clconv.problem import Axis, Conv
 MOST_UNROLLED = 3200  # multiply-adds in one layer's code; more overflow instruction caches and build slowly
 MOST_STEP_LAYERS = 16
 MOST_LOCAL_BYTES = 40 * 1024  # leaves room for a second group, which computes while the first one loads
-GROUP_MULTIPLE = 8  # Intel's CPU runtime runs a group of any other size without vectors, 3 times slower
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Blocking:
         return self.item_filters * self.item_h * self.item_w
 
     @property
-    def lanes(self) -> int:
+    def group_size(self) -> int:
         return self.lanes_filters * self.lanes_planes * self.lanes_h * self.lanes_w
 
     @property
@@ -133,7 +132,7 @@ class TiledDirect:
 
     def configs(self, problem: Conv, device: Device) -> list[Blocking]:
         rows = problem.volume[1].outputs
-        filters = min(problem.group_filters, 8)
+        filters = problem.group_filters if problem.group_filters <= 4 else 8  # the width of a vector
         # Tall blocks leave neighbouring lanes on neighbouring columns, which suits both memories.
         shapes = [
             (even_share(rows, 8), 1),
@@ -165,7 +164,6 @@ class TiledDirect:
         for extent, tile in zip(extents, config.tile, strict=True):
             groups *= ceil_div(extent, tile)
 
-        group_size = min(round_up(config.lanes, GROUP_MULTIPLE), max(config.lanes, device.max_group_size))
         tensors = tensors_of(problem)
         launch = Launch(
             "direct/tiled.cl",
@@ -187,14 +185,14 @@ class TiledDirect:
             extents=tensors.extents,
             arguments=(tensors.input, tensors.weights, tensors.bias, tensors.output),
             groups=groups,
-            group_size=group_size,
+            group_size=config.group_size,
             local_bytes=step_layers * step.layer_items * problem.item_bytes,
-            work=estimate_work(problem, step, step_layers, steps, group_size),
+            work=estimate_work(problem, step, step_layers, steps),
         )
         return plan_within(problem, device, [launch])
 
 
-def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int, group_size: int) -> Work:
+def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int) -> Work:
     config = step.config
     window = min(
         Reach(step.down.axis, config.item_h, step.down.taps).samples
@@ -202,8 +200,8 @@ def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int, group
         config.item_h * config.item_w * step.taps,
     )
     local_reads = window + step.taps * ceil_div(config.item_filters, 4)
-    patch_rounds = ceil_div(step.cells, group_size)
-    tap_rounds = ceil_div(step_layers * step.taps * config.lanes_filters, group_size)
+    patch_rounds = ceil_div(step.cells, config.group_size)
+    tap_rounds = ceil_div(step_layers * step.taps * config.lanes_filters, config.group_size)
     loading = patch_rounds * (30 + 4 * step_layers) + tap_rounds * (30 + 3 * config.item_filters)
     return Work(
         multiplies=steps * step_layers * step.taps * config.block,

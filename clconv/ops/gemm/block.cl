@@ -11,9 +11,6 @@
 #define LANES_ACROSS (TILE_COLS / ITEM_COLS)
 #define ITEM_QUADS (ITEM_COLS / 4)
 
-// The block is in vectors already. Told so, a CPU's compiler does not widen it across work-items.
-#define BLOCK_KERNEL KERNEL __attribute__((vec_type_hint(REAL4)))
-
 // Lanes zigzag over pairs of rows, so that any four lanes in a row read only two quads of each operand.
 INLINE uint lane_down(uint lane) { return lane / (2 * LANES_ACROSS) * 2 + lane % 2; }
 INLINE uint lane_across(uint lane) { return lane / 2 % LANES_ACROSS; }
