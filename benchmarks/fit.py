@@ -87,7 +87,7 @@ def main() -> None:
     shares = [times.min() / times[estimates(plans, device, rates).argmin()] for plans, times in layers]
     print(f"# {sum(len(plans) for plans, _ in layers)} plans of {len(layers)} layers.", end=" ")
     print(
-        f"The least estimate has {geometric_mean(shares):.3f} of the best speed, and {min(shares):.2f} at worst."
+        f"The least estimate has {geometric_mean(shares):.3f} of the best speed, at worst {min(shares):.2f}."
     )
     print("[rates]", *(f"{name} = {getattr(rates, name):.3g}" for name in FITTED), "\n[kernels]", sep="\n")
     for file, weights in rates.kernels.items():

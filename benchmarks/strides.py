@@ -41,7 +41,7 @@ def cases(size: int, power: int, scale: int) -> dict[str, tuple[Problem, str, st
             parse(f"nchw={size // 16}x{wide}x16x16/oihw={wide}x{wide}x3x3/pad=1"), "winograd-staged", "F(4x4"
         ),
         "GEMM, Winograd's filters": (
-            parse(f"nchw={3 * many}x128x24x24/oihw={size}x128x3x3/pad=1"), "winograd-staged", "F(4x4"
+            parse(f"nchw={3 * many}x128x24x24/oihw={size}x128x3x3/pad=1"), "winograd-staged", ""
         ),
         "Transpose, copy": (case(matrices, size, size, axes=(0, 2, 1)), "transpose-copy", ""),
         "Transpose, square": (case(matrices, size, size, axes=(0, 2, 1)), "transpose-square", ""),

@@ -1,6 +1,6 @@
 """A plan is data: the buffers and kernel launches that solve a problem on a device."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol, Self, TypeVar
@@ -120,7 +120,7 @@ class Solver(Protocol[Problem_contra, Config]):
     algo: str
     shortlist: int  # how many plans the cost model compares; choosing must be quick, and tuning tries all
 
-    def configs(self, problem: Problem_contra, device: Device) -> list[Config]:
+    def configs(self, problem: Problem_contra, device: Device) -> Iterable[Config]:
         """The settings, the likeliest first. Each one's `str` is its name in tuning records.
 
         Where none has a plan, the refusal of the last is shown.

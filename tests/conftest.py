@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from clconv import cli
 from clconv.runtime.discovery import open_device
+from clconv.selector import store
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -69,3 +71,18 @@ def clconv(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def no_device_work(monkeypatch):
     monkeypatch.setattr("clconv.runtime.discovery.open_device", lambda *_: pytest.fail("a device was opened"))
+
+
+@pytest.fixture
+def no_records():
+    """Start and end with no tuning records, but keep the compiled programs."""
+    shutil.rmtree(store.directory(), ignore_errors=True)
+    yield
+    shutil.rmtree(store.directory(), ignore_errors=True)
+    store.directory().unlink(missing_ok=True)
+
+
+@pytest.fixture
+def two_children(monkeypatch):
+    """Enough to build side by side, and quick to start where many tests run at once."""
+    monkeypatch.setattr("clconv.trials.lab.MOST_CHILDREN", 2)

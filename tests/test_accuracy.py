@@ -7,7 +7,9 @@ import pytest
 from support import CONV_SOLVERS, error, expected, layer, operands, plans, recorded_device, run_guarded
 
 from clconv import selector
+from clconv.ops.winograd.accuracy import LEAST_GAIN, gains
 from clconv.ops.winograd.matrices import PAIRED_POINTS, transforms
+from clconv.problem import Axis
 
 by_solver = pytest.mark.parametrize("solver", CONV_SOLVERS, ids=lambda solver: solver.name)
 
@@ -128,3 +130,10 @@ def test_the_winograd_matrices_are_right_to_float64_for_every_kernel_length(poin
         plain = [sum(kernel[t] * window[i + t] for t in range(taps)) for i in range(points - taps + 1)]
         magnitude = abs(a) @ ((abs(g) @ kernel) * (abs(b) @ window))
         assert (abs(a @ ((g @ kernel) * (b @ window)) - plain) <= 1e-15 * magnitude).all()
+
+
+@pytest.mark.parametrize("taps", range(2, max(PAIRED_POINTS)))
+def test_the_table_of_gains_is_what_the_matrices_give(taps):
+    widths = range(taps + 1, max(PAIRED_POINTS) + 1)
+    computed = [gains(width - taps + 1, Axis(width, taps))[0] for width in widths]
+    assert LEAST_GAIN[taps] == pytest.approx([gain + 0.0005 for gain in computed], abs=0.0005)

@@ -31,6 +31,7 @@ EDGES = {
     ),
     "dilated": layer(2, 4, 6, (11, 14), 3, dilation=(2, 3), pad=((2, 1), (0, 3))),
     "depthwise with a multiplier": layer(2, 5, 10, (9, 8), 3, pad=1, groups=5, bias=True, relu=True),
+    "five filters in a vector of eight": layer(1, 2, 10, (6, 7), 3, groups=2),
     "groups of three": layer(1, 12, 8, (6, 7), 3, groups=4),
     "1-D": layer(2, 5, 6, (131,), 7, pad=3),
     "3-D": layer(1, 3, 4, (5, 6, 7), 3, pad=1),

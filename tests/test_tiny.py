@@ -10,9 +10,11 @@ from transposing import assert_transposes, plan_transpose
 
 from clconv.problem import Transpose
 from clconv.runtime.source import expand
+from clconv.trials import peaks
 
 pytestmark = pytest.mark.tiny
 
+PEAK_FILES = ["peaks/multiply.cl", "peaks/copy.cl"]
 SHAPES = {
     "ragged": layer(2, 10, 6, (5, 6), 3, pad=1, groups=2, bias=True),
     "vectors": layer(1, 8, 4, (4, 8), 3, pad=1),
@@ -83,6 +85,12 @@ def test_no_transpose_races_or_strays(context, capfd, name, form):
     assert capfd.readouterr().err == ""
 
 
+def test_the_kernels_that_measure_a_devices_limits_neither_race_nor_stray(context, capfd):
+    plans = [peaks.multiplier(context, "float32", 8, 3, 32).plan, peaks.copier(context, 5000).plan]
+    assert capfd.readouterr().err == ""
+    assert [plan.launches[0].file for plan in plans] == PEAK_FILES
+
+
 def test_the_tiny_shapes_reach_every_kernel_file():
     device = recorded_device("h100")
     launched = {
@@ -98,6 +106,6 @@ def test_the_tiny_shapes_reach_every_kernel_file():
         for form in ("gpu", "cpu")
         for launch in case(device, form)[1].launches
     }
-    reached = set(re.findall(r'#line 1 "(.+)"', "".join(map(expand, [*launched, "probe.cl"]))))
+    reached = set(re.findall(r'#line 1 "(.+)"', "".join(map(expand, [*launched, *PEAK_FILES, "probe.cl"]))))
     ops = ROOT / "clconv" / "ops"
     assert reached == {str(path.relative_to(ops)) for path in ops.rglob("*.cl")}

@@ -62,6 +62,15 @@ def test_extents_that_are_compiled_in_give_the_same_answer(context, method, form
     assert_transposes(context, problem, replace(plan, specialised=True))
 
 
+@both_forms
+@pytest.mark.parametrize("method", METHODS)
+def test_every_size_that_tuning_tries_gives_the_same_answer(context, method, form):
+    solver, shape, axes, _ = METHODS[method]
+    problem, device = Transpose(shape, axes, np.dtype("u4")), replace(context.device, type=form)
+    for sizes in TRANSPOSE_SOLVERS[solver].configs(problem, device):
+        assert_transposes(context, problem, plan_transpose(solver, problem, device, sizes=sizes))
+
+
 @pytest.mark.parametrize(
     ("method", "dtype"),
     [*product(METHODS, ["u1", "V12"]), *zip(METHODS, ["u2", "u8", "V16"] * 3, strict=True)],

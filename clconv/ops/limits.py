@@ -26,10 +26,11 @@ def plan_within(problem: Conv, device: Device, launches: Iterable[Launch]) -> Pl
 
 def refusal(plan: Plan, device: Device) -> Unsupported | None:
     """The first limit of the device that a plan passes."""
-    if (size := max((launch.group_size for launch in plan.launches), default=0)) > device.max_group_size:
-        return Unsupported(f"needs work-groups of {size}; the device allows {device.max_group_size}")
-    if (local := max((launch.local_bytes for launch in plan.launches), default=0)) > device.local_bytes:
-        return Unsupported(f"needs {local} bytes of local memory; the device has {device.local_bytes}")
+    for launch in plan.launches:
+        if (size := launch.group_size) > device.max_group_size:
+            return Unsupported(f"needs work-groups of {size}; the device allows {device.max_group_size}")
+        if (local := launch.local_bytes) > device.local_bytes:
+            return Unsupported(f"needs {local} bytes of local memory; the device has {device.local_bytes}")
     sizes = [buffer.nbytes for buffer in plan.buffers]
     if (largest := max(sizes, default=0)) > device.max_buffer_bytes:
         return Unsupported(

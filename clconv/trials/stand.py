@@ -104,7 +104,10 @@ def build(index: int, plan: Plan) -> None:
 
 
 def measure(index: int, problem: Problem, algo: str, plan: Plan, rival: Plan | None) -> Timing:
-    stand = stand_for(index, problem)
+    return time_on(stand_for(index, problem), algo, plan, rival)
+
+
+def time_on(stand: ConvStand | TransposeStand, algo: str, plan: Plan, rival: Plan | None) -> Timing:
     executor = Executor(stand.context, plan, stand.resident)
     # What an earlier candidate left in memory must not pass for this one's work.
     executor.poison(buffer for buffer in plan.buffers if buffer.role in ("result", "workspace"))

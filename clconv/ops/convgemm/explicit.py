@@ -19,7 +19,7 @@ class ExplicitConvgemm:
 
     name = "convgemm-explicit"
     algo = "convgemm"
-    shortlist = 2
+    shortlist = 1
 
     def configs(self, problem: Conv, device: Device) -> list[gemm.Tiling]:
         return gemm.tilings_for(problem.groups, problem.group_filters, problem.batch * problem.plane, device)

@@ -1,7 +1,7 @@
 """The direct solver: the one that accepts every problem."""
 
-from dataclasses import dataclass
 from math import gcd
+from typing import NamedTuple, Self
 
 from clconv.device import Device
 from clconv.integers import ceil_div, even_share, round_up
@@ -15,8 +15,7 @@ MOST_STEP_LAYERS = 16
 MOST_LOCAL_BYTES = 40 * 1024  # leaves room for a second group, which computes while the first one loads
 
 
-@dataclass(frozen=True)
-class Blocking:
+class Blocking(NamedTuple):
     """A work-item's block of outputs, and the work-items along each axis of a group. See tiled.cl."""
 
     item_filters: int
@@ -49,27 +48,27 @@ class Blocking:
         return f"tile {'x'.join(map(str, self.tile))}, block {self.item_filters}x{self.item_h}x{self.item_w}"
 
 
-@dataclass(frozen=True)
-class Reach:
-    """The input that `outputs` neighbouring outputs read along one axis, over `taps` of the kernel."""
+BLOCKING_DEFINES = [name.upper() for name in Blocking._fields]
 
-    axis: Axis
-    outputs: int
+
+class Reach(NamedTuple):
+    """The input that neighbouring outputs read along one axis, over `taps` of the kernel.
+
+    `spacing` is the largest distance at which sampling the input misses nothing that is read.
+    """
+
     taps: int
+    spacing: int
+    samples: int
 
-    @property
-    def spacing(self) -> int:
-        """The largest distance at which sampling the input misses nothing that is read."""
-        return gcd(self.axis.stride * (self.outputs > 1), self.axis.dilation * (self.taps > 1)) or 1
-
-    @property
-    def samples(self) -> int:
-        distance = (self.outputs - 1) * self.axis.stride + (self.taps - 1) * self.axis.dilation
-        return distance // self.spacing + 1
+    @classmethod
+    def of(cls, axis: Axis, outputs: int, taps: int) -> Self:
+        spacing = gcd(axis.stride * (outputs > 1), axis.dilation * (taps > 1)) or 1
+        distance = (outputs - 1) * axis.stride + (taps - 1) * axis.dilation
+        return cls(taps, spacing, distance // spacing + 1)
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """What a work-group holds in local memory at once."""
 
     config: Blocking
@@ -101,7 +100,7 @@ def fit_step(problem: Conv, config: Blocking, room_items: int) -> Step:
     taps_w = even_share(width.taps, MOST_UNROLLED // config.block)
     taps_h = even_share(height.taps, MOST_UNROLLED // (config.block * taps_w))
     while True:
-        step = Step(config, Reach(height, tile_h, taps_h), Reach(width, tile_w, taps_w))
+        step = Step(config, Reach.of(height, tile_h, taps_h), Reach.of(width, tile_w, taps_w))
         if step.layer_items <= room_items or step.taps == 1:
             return step
         if taps_h > 1:
@@ -152,8 +151,8 @@ class TiledDirect:
         depth, height, width = problem.volume
         room_items = min(device.local_bytes, MOST_LOCAL_BYTES) // problem.item_bytes
         step = fit_step(problem, config, room_items)
-        layers = problem.group_channels * depth.taps
-        step_layers = even_share(layers, min(MOST_STEP_LAYERS, room_items // step.layer_items))
+        layers, layer_items = problem.group_channels * depth.taps, step.layer_items
+        step_layers = even_share(layers, min(MOST_STEP_LAYERS, room_items // layer_items))
         steps = (
             ceil_div(layers, step_layers)
             * ceil_div(height.taps, step.down.taps)
@@ -173,7 +172,7 @@ class TiledDirect:
                 **tensors.types,
                 **tensors.window,
                 **tensors.run_defines(config.item_w),
-                **{name.upper(): value for name, value in vars(config).items()},
+                **dict(zip(BLOCKING_DEFINES, config, strict=True)),
                 "STEP_LAYERS": step_layers,
                 "STEP_TAPS_H": step.down.taps,
                 "STEP_TAPS_W": step.across.taps,
@@ -186,17 +185,17 @@ class TiledDirect:
             arguments=(tensors.input, tensors.weights, tensors.bias, tensors.output),
             groups=groups,
             group_size=config.group_size,
-            local_bytes=step_layers * step.layer_items * problem.item_bytes,
+            local_bytes=step_layers * layer_items * problem.item_bytes,
             work=estimate_work(problem, step, step_layers, steps),
         )
         return plan_within(problem, device, [launch])
 
 
 def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int) -> Work:
-    config = step.config
+    config, (_, height, width) = step.config, problem.volume
     window = min(
-        Reach(step.down.axis, config.item_h, step.down.taps).samples
-        * Reach(step.across.axis, config.item_w, step.across.taps).samples,
+        Reach.of(height, config.item_h, step.down.taps).samples
+        * Reach.of(width, config.item_w, step.across.taps).samples,
         config.item_h * config.item_w * step.taps,
     )
     local_reads = window + step.taps * ceil_div(config.item_filters, 4)

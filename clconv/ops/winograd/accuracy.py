@@ -19,6 +19,26 @@ CHECKED_PLANE = 256  # from this many outputs, the bound holds for each channel 
 # one axis is transformed, fewer points share the error, so it strays further.
 STRAY, STRAY_ALONG_ONE_AXIS = 1.5, 4.0
 LONG_AXIS = 48  # from here on, an axis's ends hardly matter
+# For each number of taps, the worst of `gains` away from an axis's ends, for tiles of 2, 3... outputs,
+# rounded up. Computing them would take longer than all the rest of a choice.
+LEAST_GAIN = {
+    2: (1.113, 1.291, 1.709, 2.416, 3.387, 4.977, 8.116, 13.739, 21.582, 33.757),
+    3: (1.733, 2.161, 2.91, 4.111, 5.99, 9.255, 14.902, 24.173, 37.34),
+    4: (2.235, 2.99, 3.991, 5.715, 9.171, 15.252, 23.625, 37.084),
+    5: (3.643, 4.835, 6.774, 10.239, 16.519, 25.843, 40.01),
+    6: (5.241, 7.054, 10.981, 17.838, 26.993, 41.311),
+    7: (8.717, 12.629, 19.881, 29.702, 44.784),
+    8: (14.936, 22.723, 32.556, 47.923),
+    9: (27.425, 37.233, 53.257),
+    10: (44.339, 60.216),
+    11: (71.911,),
+}
+
+
+def most_gain(problem: Conv, chain: int) -> float:
+    """The gain past which a sum of this many channels cannot keep the error bound, even with no margin."""
+    roundings: float = (chain + TRANSFORM_ROUNDINGS) ** 0.5
+    return problem.error_bound("winograd") / (roundings * ROUNDING[problem.dtype])
 
 
 def longest_chain(problem: Conv, tile_outputs: tuple[int, ...]) -> int:
@@ -32,16 +52,16 @@ def longest_chain(problem: Conv, tile_outputs: tuple[int, ...]) -> int:
     return max(0, int((problem.error_bound("winograd") / error) ** 2) - TRANSFORM_ROUNDINGS)
 
 
+@lru_cache(maxsize=256)
 def axis_gain(axis: Axis, outputs: int, by_channel: bool) -> float:
     """The factor by which relative errors of the products grow along one axis."""
     if outputs == 1:
         return 1.0
-    inside, _ = gains(outputs, Axis(outputs + axis.taps - 1, axis.taps))
     # A dilated axis is several plain ones. This is the shortest, without padding that no window leaves.
     size = min(max(1, axis.size // axis.dilation), LONG_AXIS)
     before, after = (min(side // axis.dilation, axis.taps - 1) for side in (axis.before, axis.after))
     worst, mean = gains(outputs, Axis(size, axis.taps, 1, 1, before, max(after, axis.taps - size - before)))
-    return max(inside, worst if by_channel else mean)
+    return max(LEAST_GAIN[axis.taps][outputs - 2], worst if by_channel else mean)
 
 
 @lru_cache(maxsize=4096)

@@ -1,10 +1,10 @@
-"""Find the Winograd tiles that suit a problem, among hundreds, without judging the accuracy of each."""
+"""Find the Winograd tiles that suit a problem, among hundreds, while judging the accuracy of only a few."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
-from clconv.ops.winograd.accuracy import longest_chain
-from clconv.ops.winograd.matrices import PAIRED_POINTS
+from clconv.ops.winograd.accuracy import LEAST_GAIN, longest_chain, most_gain
 from clconv.ops.winograd.tiles import Tile, tiles_along
 from clconv.problem import Conv
 
@@ -12,32 +12,41 @@ MOST_TILE_POINTS = 144  # a transform holds a whole tile in registers
 SHORTEST_CHAIN = 32  # channels; breaking the sum more often costs more than a larger tile saves
 TILES_OFFERED = 4
 
-Outline = tuple[tuple[int, ...], int, int]  # a tile's outputs, its points, and those of all tiles of a plane
+
+class Outline(NamedTuple):
+    outputs: tuple[int, ...]
+    points: int
+    plane_points: int  # of all the tiles of one channel of one image
+    least_gain: float
 
 
-def best_tiles(problem: Conv) -> list[Tile]:
-    """The accurate tiles that take the fewest multiplications, and the one with the smallest weights."""
+def best_tiles(problem: Conv) -> Iterator[Tile]:
+    """The accurate tiles that take the fewest multiplications, and then the one with the smallest weights."""
     chain, taps = min(SHORTEST_CHAIN, problem.group_channels), tuple(axis.taps for axis in problem.volume)
 
     def accurate(ordered: Iterable[Outline]) -> Iterator[Tile]:
-        return (Tile(outputs, taps) for outputs, _, _ in ordered if longest_chain(problem, outputs) >= chain)
+        return (Tile(each.outputs, taps) for each in ordered if longest_chain(problem, each.outputs) >= chain)
 
     # Among equals, a width of 4 stores vectors.
-    by_work = sorted(outlines(problem), key=lambda each: (each[2], each[0][-1] % 4))
-    by_size = sorted(by_work, key=lambda each: (each[0].count(1), each[1]))
-    return list(dict.fromkeys([*islice(accurate(by_work), TILES_OFFERED), *islice(accurate(by_size), 1)]))
+    by_work = sorted(outlines(problem, chain), key=lambda each: (each.plane_points, each.outputs[-1] % 4))
+    offered = []
+    for tile in islice(accurate(by_work), TILES_OFFERED):
+        offered.append(tile)
+        yield tile
+    by_size = sorted(by_work, key=lambda each: (each.outputs.count(1), each.points))
+    yield from (tile for tile in islice(accurate(by_size), 1) if tile not in offered)
 
 
-def outlines(problem: Conv) -> list[Outline]:
-    """Every tile that has its points, fits in registers and saves something."""
-    found: list[Outline] = [((), 1, 1)]
+def outlines(problem: Conv, chain: int) -> list[Outline]:
+    """Every tile that has its points, fits in registers, saves something and may be accurate enough."""
+    found, allowed = [Outline((), 1, 1, 1)], most_gain(problem, chain)
     for axis in problem.volume:
-        widths = [axis.taps, *(points for points in PAIRED_POINTS if points > axis.taps > 1)]
-        sides = [(side := width - axis.taps + 1, width, width * tiles_along(axis, side)) for width in widths]
+        gains = {1: 1.0} | dict(enumerate(LEAST_GAIN.get(axis.taps, ()), 2))
+        sides = [(side, side + axis.taps - 1, tiles_along(axis, side), gains[side]) for side in gains]
         found = [
-            ((*outputs, side), points * width, total * along)
-            for outputs, points, total in found
-            for side, width, along in sides
-            if points * width <= MOST_TILE_POINTS
+            Outline((*outputs, side), points * width, plane_points * width * count, least_gain * gain)
+            for outputs, points, plane_points, least_gain in found
+            for side, width, count, gain in sides
+            if points * width <= MOST_TILE_POINTS and least_gain * gain <= allowed
         ]
     return found[1:]  # the first is the plain sum

@@ -1,5 +1,6 @@
 """Winograd in stages: three transforms around a batch of GEMMs, a slab of tiles at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
@@ -16,6 +17,8 @@ from clconv.ops.winograd.choice import best_tiles
 from clconv.ops.winograd.tiles import NON_FINITE, Tile
 from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
+
+LIKELY_TILINGS = 2
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,17 @@ class StagedWinograd:
 
     name = "winograd-staged"
     algo = "winograd"
-    shortlist = 10
+    shortlist = 2 * LIKELY_TILINGS
 
-    def configs(self, problem: Conv, device: Device) -> list[Staging]:
-        suitable = [] if tiles.refusal(problem) else best_tiles(problem)
-        tilings = [
-            gemm.tilings_for(tile.points * problem.groups, problem.group_filters, tile.count(problem), device)
-            for tile in suitable
-        ]
-        # Each tile with its likeliest tiling, then with the next, and so on.
-        configs = [each for turn in zip(*tilings, strict=True) for each in map(Staging, suitable, turn)]
-        return configs or [Staging(None, gemm.TILINGS[0])]
+    def configs(self, problem: Conv, device: Device) -> Iterator[Staging]:
+        """Each tile with its likeliest tilings, then the rest. A tile is judged only when it is reached."""
+        rest: list[Staging] = []
+        for tile in () if tiles.refusal(problem) else best_tiles(problem):
+            matrices, cols = tile.points * problem.groups, tile.count(problem)
+            tilings = gemm.tilings_for(matrices, problem.group_filters, cols, device)
+            yield from (Staging(tile, tiling) for tiling in tilings[:LIKELY_TILINGS])
+            rest += [Staging(tile, tiling) for tiling in tilings[LIKELY_TILINGS:]]
+        yield from rest or [Staging(None, gemm.TILINGS[0])]
 
     def plan(self, problem: Conv, device: Device, config: Staging) -> Plan | Unsupported:
         if refusal := tiles.refusal(problem):

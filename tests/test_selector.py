@@ -1,0 +1,264 @@
+"""Device data, tuning records and their order of precedence. Only the last tests need hardware."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import CONV_SOLVERS, ROOT, layer, recorded_device
+
+import clconv as api
+from clconv import selector
+from clconv.describe import keys
+from clconv.ops import SOLVERS
+from clconv.runtime.executor import Executor
+from clconv.selector import records, store
+from clconv.selector.knowledge import all_entries, knowledge_of, shipped_records
+from clconv.selector.records import Identity, Record, Trial
+
+pytestmark = pytest.mark.usefixtures("no_records")
+
+H100 = recorded_device("h100")
+ZEN = recorded_device("zen")
+FAMILIES = {"nvidia-hopper": H100, "amd-zen": ZEN}
+LAYER = layer(16, 320, 320, (40, 40), 3, pad=1)
+SHIPPED = layer(32, 256, 256, (56, 56), 3, pad=1)  # of VGG-16
+
+
+def last_of(solver, problem=LAYER, device=H100):
+    """A plan that the cost model would never take."""
+    return selector.Planner(problem, device).everything({solver})[-1]
+
+
+def remember(times, problem=LAYER, device=H100, **changes):
+    trials = []
+    for solver, ms in times.items():
+        candidate = last_of(solver, problem, device)
+        trial = Trial(solver, candidate.label, candidate.kernels, ms, None if ms else "It crashed.")
+        trials.append(trial._replace(**changes))
+    store.add(Record(Identity.of(device), records.key_of(problem), tuple(trials)))
+    return store.path_of(device.name, records.key_of(problem))
+
+
+def choice(problem=LAYER, device=H100, **flags):
+    ranking = selector.rank(problem, device)
+    chosen = selector.choose(ranking, selector.wish(**flags))
+    return chosen.solver.name, ranking.source_of(chosen)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "entries"),
+    [
+        ("h100", {}, ["gpu", "nvidia", "nvidia-hopper"]),
+        ("h100", {"name": "NVIDIA GeForce RTX 4090"}, ["gpu", "nvidia"]),
+        ("amd", {"name": "gfx1100", "vendor": "Advanced Micro Devices, Inc."}, ["gpu", "amd", "amd-rdna"]),
+        ("amd", {"name": "gfx90a:sramecc+:xnack-"}, ["gpu", "amd"]),
+        ("intel", {}, ["gpu", "intel"]),
+        ("apple", {}, ["gpu", "apple"]),
+        ("mali", {}, ["gpu", "arm"]),
+        ("least", {"type": "accelerator"}, ["gpu"]),
+        ("zen", {}, ["cpu", "amd-zen"]),
+        ("zen", {"platform": "Portable Computing Language", "vendor": "AuthenticAMD"}, ["cpu"]),
+    ],
+)
+def test_device_data_goes_from_the_general_to_the_particular(name, changes, entries):
+    known = knowledge_of(replace(recorded_device(name), **changes))
+    assert list(known.entries.items()) == [(entry, entry in FAMILIES) for entry in entries]
+    assert all(getattr(known.rates, name) == x for name, x in all_entries()[entries[-1]]["rates"].items())
+
+
+def test_the_manual_marks_the_same_entries_as_unmeasured_as_the_data():
+    lines = (ROOT / "docs" / "tuning.md").read_text().splitlines()
+    for name, entry in all_entries().items():
+        (row,) = (line for line in lines if line.startswith(f"| `{name}` |"))
+        assert ("Unmeasured" not in row, bool(entry["source"])) == (entry["measured"], True)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_shipped_record_names_plans_that_are_offered(family):
+    shipped = shipped_records(all_entries()[family]["records"])
+    assert shipped
+    for record in shipped:
+        problem = keys.parse(record["problem"])
+        planner = selector.Planner(problem, FAMILIES[family])
+        solvers = {solver.name: solver for solver in SOLVERS[type(problem)]}
+        assert all(planner.labelled(solvers[each["solver"]], each["config"]) for each in record["trials"])
+
+
+def test_the_users_record_comes_before_the_shipped_one_and_that_before_the_model():
+    assert choice(SHIPPED) == ("winograd-staged", "shipped")
+    assert choice(SHIPPED, replace(H100, compute_units=40)) == ("winograd-staged", "model")
+    remember({"winograd-staged": 2.0, "direct": 1.0}, SHIPPED)
+    assert choice(SHIPPED) == ("direct", "user")
+
+
+def test_a_record_gives_its_configuration_to_auto_and_to_a_named_algorithm():
+    remember({"winograd-staged": 2.0, "convgemm-explicit": 3.0, "direct": 1.0})
+    ranked = selector.rank(LAYER, H100).candidates
+    assert [each.plan for each in ranked[:2]] == [last_of("direct").plan, last_of("winograd-staged").plan]
+    assert choice(algo="convgemm") == ("convgemm-explicit", "user")
+
+
+def test_a_record_serves_its_layer_with_bias_and_relu_but_no_other_layer_or_device():
+    remember({"winograd-staged": 2.0, "direct": 1.0})
+    assert choice(replace(LAYER, bias=True, relu=True)) == ("direct", "user")
+    others = [choice(replace(LAYER, batch=17)), choice(device=replace(H100, compute_units=66))]
+    assert others == [("winograd-staged", "model")] * 2
+
+
+def test_a_record_that_lacks_the_models_favourite_does_not_displace_it():
+    remember({"direct": 1.0})
+    assert [choice(), choice(algo="direct")] == [("winograd-staged", "model"), ("direct", "user")]
+
+
+def test_a_solver_that_failed_when_tuned_comes_last():
+    remember({"winograd-staged": None})
+    assert selector.rank(LAYER, H100).candidates[-1].trial.failure == "It crashed."
+
+
+def test_a_recorded_plan_that_passes_the_memory_budget_is_passed_over():
+    remember({"winograd-staged": 1.0, "direct": 2.0})
+    tight = replace(H100, memory_bytes=LAYER.least_bytes)
+    assert [each.plan.workspace_bytes for each in selector.rank(LAYER, tight).candidates] == [0, 0]
+
+
+def test_a_record_can_choose_between_the_layouts():
+    problem = replace(LAYER, layout="nhwc")
+    assert selector.rank(problem, H100).candidates[0].relaid
+    remember({"winograd-staged": 1.0}, problem)
+    assert not selector.rank(problem, H100).candidates[0].relaid
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [({"kernels": "0" * 12}, "kernels have changed"), ({"device": replace(H100, driver="1")}, "driver has")],
+    ids=["kernels", "driver"],
+)
+def test_a_stale_record_costs_a_warning_and_is_not_followed(changes, cause):
+    remember({"winograd-staged": 2.0, "direct": 1.0}, **changes)
+    with pytest.warns(RuntimeWarning, match=cause):
+        assert choice() == ("winograd-staged", "model")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text[: len(text) // 2],
+        lambda text: "",
+        lambda text: "[" * 10**5,
+        lambda text: text.replace("1.0", "NaN"),
+        lambda text: text.replace("1.0", "-1"),
+        lambda text: text.replace("1.0", '"fast"'),
+        lambda text: text.replace('"format": 1', '"format": 2'),
+    ],
+)
+def test_a_damaged_record_costs_a_warning_that_names_its_file(spoil):
+    path = remember({"winograd-staged": 2.0, "direct": 1.0})
+    path.write_text(spoil(path.read_text()))
+    with pytest.warns(RuntimeWarning, match=path.name):
+        assert choice() == ("winograd-staged", "model")
+
+
+def test_tuning_replaces_a_damaged_record_but_not_one_of_a_later_release():
+    path = remember({"direct": 1.0})
+    path.write_text("{")
+    assert len(store.read(remember({"direct": 1.0}))) == 1
+    path.write_text('{"format": 2}')
+    with pytest.raises(api.Error, match="has format 2"):
+        remember({"direct": 1.0})
+    assert path.read_text() == '{"format": 2}'
+
+
+def test_records_of_format_1_open_whole():
+    (record,) = records.parse((ROOT / "tests" / "records" / "format-1.json").read_bytes())
+    assert record == Record(
+        Identity("Some GPU", "Some platform", "1.2.3", 40),
+        "nchw=8x64x56x56/oihw=64x64x3x3/pad=1,1/fp32",
+        (
+            Trial("winograd-fused", "tile 64x32x8, block 16x8", "0123456789ab", 0.25),
+            Trial("direct", "tile 64x1x8x28, block 8x2x4", "ba9876543210", None, "The driver gave up."),
+        ),
+    )
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_any_value_anywhere_in_a_file_of_records_is_read_or_refused(data):
+    document = json.loads((ROOT / "tests" / "records" / "format-1.json").read_text())
+    record = document["records"][0]
+    place = data.draw(st.sampled_from([document, record, record["device"], *record["trials"]]))
+    simple = st.none() | st.booleans() | st.integers() | st.just(10**400) | st.floats() | st.text(max_size=3)
+    place[data.draw(st.sampled_from(list(place)))] = data.draw(simple | st.lists(simple, max_size=2))
+    try:
+        found = records.parse(json.dumps(document).encode())
+    except records.Unreadable:
+        return
+    assert records.parse(records.dump(found).encode()) == found
+
+
+def test_tuners_at_once_lose_nothing():
+    def add(number):
+        store.add(Record(Identity.of(H100), "one problem", (Trial("solver", str(number), "", 1.0),)))
+
+    with ThreadPoolExecutor(8) as pool:  # each opens the lock for itself, as a process would
+        list(pool.map(add, range(40)))
+    (record,) = store.everything()
+    assert sorted(int(trial.config) for trial in record.trials) == list(range(40))
+    assert len(list(store.directory().iterdir())) == 1
+
+
+@pytest.mark.parametrize("solver", CONV_SOLVERS, ids=lambda solver: solver.name)
+def test_a_solvers_configurations_have_different_names(solver):
+    for problem in (LAYER, layer(1, 6, 48, (17, 12), 3, groups=3), layer(1, 512, 8, (5, 5), 3)):
+        names = [str(config) for config in solver.configs(problem, H100)]
+        assert len(set(names)) == len(names)
+
+
+@pytest.fixture(params=["build", "launch"])
+def break_the_best(request, monkeypatch):
+    """Make the driver itself refuse the plan that is tried first."""
+    start, broken = Executor.__init__, []
+
+    def with_a_fault(self, context, plan, *arguments, **keywords):
+        if plan.launches[0].file != "probe.cl" and plan in (broken or [plan]):
+            broken.append(plan)
+            if request.param == "build":
+                first = plan.launches[0]
+                plan = replace(
+                    plan, launches=(replace(first, defines={**first.defines, "REAL": "unheard_of"}),)
+                )
+            start(self, context, plan, *arguments, **keywords)
+            self._calls = [(kernel, grid, (10**6,)) for kernel, grid, _ in self._calls]
+        else:
+            start(self, context, plan, *arguments, **keywords)
+
+    monkeypatch.setattr(Executor, "__init__", with_a_fault)
+    return request.param
+
+
+@pytest.mark.filterwarnings("default")
+def test_under_auto_a_plan_that_fails_gives_way_to_the_next_with_a_warning(clconv, break_the_best):
+    outcome = clconv("run x.npy w.npy --pad 1 -o y.npy --explain --json")
+    first, second = (each["solver"] for each in outcome.json["solvers"][:2])
+
+    assert f"Warning: {first} gives way to {second}. OpenCL failed while" in outcome.err
+    assert (outcome.json["solver"], np.load("y.npy").sum()) == (second, 22669)
+
+
+def test_a_named_solver_that_fails_does_not_give_way(clconv, break_the_best):
+    outcome = clconv("run x.npy w.npy --pad 1 -o y.npy --solver direct")
+    assert (outcome.code, outcome.err.splitlines()[-1][:26]) == (1, "Error: OpenCL failed while")
+
+
+def test_a_transpose_gives_way_unless_its_only_copy_may_have_been_touched(context, break_the_best):
+    array = np.arange(48, dtype="u4").reshape(6, 8)
+    truth = array.T.copy()
+    if break_the_best == "launch" and context.device.type == "cpu":
+        with pytest.raises(api.Error, match="running a kernel"):
+            api.transpose(array, inplace=True)
+    else:
+        with pytest.warns(RuntimeWarning, match="gives way"):
+            assert (api.transpose(array, inplace=True) == truth).all()
