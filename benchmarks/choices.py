@@ -19,7 +19,6 @@ from clconv import selector
 from clconv.child import Child
 from clconv.device import Device
 from clconv.problem import Conv
-from clconv.runtime.context import Context
 from clconv.runtime.discovery import open_device
 from clconv.selector import records, store
 from clconv.selector.knowledge import knowledge_of
@@ -50,19 +49,18 @@ def searched(lab: Lab, problem: Conv, device: Device, seconds: float) -> Search:
     return search
 
 
-def judge(context: Context, problem: Conv) -> tuple[list[str], list[float]]:
+def judge(lab: Lab, device: Device, problem: Conv, seconds: float) -> tuple[list[str], list[float]]:
     """Words about the layer, and the speeds of the untuned and the tuned plan as shares of the best."""
-    with Lab(context) as lab:
-        quick, full = (searched(lab, problem, context.device, each) for each in (USUAL_SECONDS, inf))
-        (best_ms, best), (_, tuned) = full.timed[0], quick.timed[0]
+    quick, full = (searched(lab, problem, device, each) for each in (seconds, inf))
+    (best_ms, best), (_, tuned) = full.timed[0], quick.timed[0]
 
-        def time_over_best(candidate: selector.Candidate) -> float:
-            if candidate.plan == best.plan:
-                return 1
-            return median(lab.time(problem, candidate, best).time for _ in range(TURNS))
+    def time_over_best(candidate: selector.Candidate) -> float:
+        if candidate.plan == best.plan:
+            return 1
+        return median(lab.time(problem, candidate, best).time for _ in range(TURNS))
 
-        times = [time_over_best(full.untuned)]
-        times.append(times[0] if tuned.plan == full.untuned.plan else time_over_best(tuned))
+    times = [time_over_best(full.untuned)]
+    times.append(times[0] if tuned.plan == full.untuned.plan else time_over_best(tuned))
     tried = f"{len(quick.trials)} of {len(full.trials)}"
     words = [problem.key, f"{best_ms:.3f}", best.solver.name, full.untuned.solver.name, tried]
     return words, [min(1, *times) / each for each in times]
@@ -89,12 +87,16 @@ def main() -> None:
         print_cells(["Layer", "Best, ms", "Best", "auto", "Tried in 20 s", "Untuned", "Tuned for 20 s"])
         print_cells(["---", "---:", "---", "---", *["---:"] * 3])
         shares = []
-        for layer in layers:
-            words, figures = judge(context, layer)
-            shares.append(figures)
-            print_cells([*words, *(f"{each:.2f}" for each in figures)])
-            if arguments.export:
-                arguments.export.write_text(records.dump(store.everything()))
+        with Lab(context) as lab:
+            start = perf_counter()
+            lab.prepare(random_layers(1, -1, device)[0], len(lab.children))
+            seconds = USUAL_SECONDS - (perf_counter() - start)  # each layer pays for starting the children
+            for layer in layers:
+                words, figures = judge(lab, device, layer, seconds)
+                shares.append(figures)
+                print_cells([*words, *(f"{each:.2f}" for each in figures)])
+                if arguments.export:
+                    arguments.export.write_text(records.dump(store.everything()))
     print()
     for title, column in zip(("Untuned", "Tuned for 20 s"), zip(*shares, strict=True), strict=True):
         print(f"- {title}: geometric mean {geometric_mean(column):.3f}, least {min(column):.3f}")

@@ -4,7 +4,6 @@ It prints the rates and the kernels' weights for a file in clconv/selector/devic
 """
 
 import argparse
-import json
 from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
@@ -18,7 +17,7 @@ from clconv.plan import Plan
 from clconv.problem import Conv
 from clconv.runtime.discovery import open_device
 from clconv.selector import Planner, cost, records
-from clconv.selector.knowledge import Rates, knowledge_of
+from clconv.selector.knowledge import Rates, Weights, knowledge_of
 
 FITTED = ("instruction_ns", "alone_instruction_ns", "wait_ns", "unit_gb_per_s", "launch_us")
 SHARED_ERROR = 0.7  # how much of the error that a layer's plans share is forgiven: it changes no choice
@@ -50,14 +49,20 @@ def fit(layers: list[Layer], device: Device) -> Rates:
     """Least squares on logarithms, in which plans near a layer's best count most."""
     start = knowledge_of(device).rates
     names = [name for name in FITTED if getattr(start, name)]
-    files = sorted({launch.file for plans, _ in layers for plan in plans for launch in plan.launches})
+    launches = [launch for plans, _ in layers for plan in plans for launch in plan.launches]
+    counts = {
+        file: [
+            name
+            for name in Weights._fields
+            if any(getattr(each.work, name, True) for each in launches if each.file == file)
+        ]
+        for file in sorted({launch.file for launch in launches})
+    }
 
     def rates_at(logs: np.ndarray) -> Rates:
         factors = iter(np.exp(logs).tolist())
         fitted = {name: getattr(start, name) * next(factors) for name in names}
-        kernels = {file: {name: next(factors) for name in cost.UNWEIGHTED} for file in files}
-        for weights in kernels.values():
-            weights["general"] *= weights["other"]
+        kernels = {file: Weights(**{name: next(factors) for name in used}) for file, used in counts.items()}
         return replace(start, **fitted, kernels=kernels)
 
     def residuals(logs: np.ndarray) -> np.ndarray:
@@ -67,7 +72,7 @@ def fit(layers: list[Layer], device: Device) -> Rates:
             parts.append(weights * (errors - SHARED_ERROR * np.average(errors, weights=weights)))
         return np.concatenate(parts)
 
-    unchanged = np.zeros(len(names) + len(cost.UNWEIGHTED) * len(files))
+    unchanged = np.zeros(len(names) + sum(map(len, counts.values())))
     return rates_at(least_squares(residuals, unchanged, loss="soft_l1", f_scale=0.1, ftol=1e-4).x)
 
 
@@ -91,7 +96,8 @@ def main() -> None:
     )
     print("[rates]", *(f"{name} = {getattr(rates, name):.3g}" for name in FITTED), "\n[kernels]", sep="\n")
     for file, weights in rates.kernels.items():
-        print(f"{json.dumps(file)} = {{ {', '.join(f'{name} = {x:.2f}' for name, x in weights.items())} }}")
+        fitted = (f"{name} = {weight:.2f}" for name, weight in weights._asdict().items() if weight != 1)
+        print(f'"{file}" = {{ {", ".join(fitted)} }}')
 
 
 if __name__ == "__main__":

@@ -29,6 +29,9 @@ class Work(NamedTuple):
     registers: int  # 32-bit values that it keeps alive
     traffic_bytes: int  # global memory that the whole launch reads and writes
     efficiency: float = 1  # the share of the memory's bandwidth that its pattern of accesses can reach
+    # Two kinds of overhead that devices weigh very differently, where a kernel counts them apart:
+    storing: float = 0  # the instructions that store a work-item's results
+    scattered: float = 0  # what its loads cost more because neighbouring lanes read far apart
 
     @classmethod
     def of_moving(cls, nbytes: int, efficiency: float) -> Self:

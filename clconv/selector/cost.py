@@ -3,18 +3,22 @@
 from clconv.device import Device
 from clconv.integers import ceil_div
 from clconv.plan import Launch, Plan
-from clconv.selector.knowledge import Rates
+from clconv.selector.knowledge import Rates, Weights
 
 # The limits overlap, but not fully: they add up as a norm of this order.
 OVERLAP = 3
-UNWEIGHTED = {"multiply": 1.0, "other": 1.0, "general": 1.0}
+UNWEIGHTED = Weights()
 
 
 def launch_ms(launch: Launch, specialised: bool, device: Device, rates: Rates) -> float:
     """The busiest compute unit is bound by its instructions, by stalls that nothing hides, or by memory."""
     work, weights = launch.work, rates.kernels.get(launch.file, UNWEIGHTED)
-    overhead = work.overhead * weights["other" if specialised else "general"]
-    instructions = work.multiplies * weights["multiply"] + overhead
+    instructions = (
+        work.multiplies * weights.multiplies
+        + work.overhead * weights.overhead * (1 if specialised else weights.general)
+        + work.storing * weights.storing
+        + work.scattered * weights.scattered
+    )
     bundles = ceil_div(launch.group_size, rates.lanes)
     items = bundles * rates.lanes
     groups = ceil_div(launch.groups, device.compute_units)

@@ -7,13 +7,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 from clconv.device import Device
 from clconv.selector.records import Trial
 
 FOLDER = resources.files(__package__) / "devices"
 LIKE_SIZE = 1.25  # a record suits devices with up to this many times more, or fewer, compute units
+
+
+class Weights(NamedTuple):
+    """Of the counts in one kernel's `Work`. Its overhead is `general` times more in an unspecialised plan."""
+
+    multiplies: float = 1
+    overhead: float = 1
+    general: float = 1
+    storing: float = 1
+    scattered: float = 1
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,7 @@ class Rates:
     unit_registers: int
     unit_local_bytes: int
     unit_items: int
-    kernels: Mapping[str, Mapping[str, float]]
+    kernels: Mapping[str, Weights]
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,7 @@ def knowledge_of(device: Device) -> Knowledge:
         if all(re.search(text, getattr(device, fact), re.I) for fact, text in entry["match"].items()):
             entries[name] = entry["measured"]
             rates |= entry.get("rates", {})
-            kernels |= entry.get("kernels", {})
+            kernels |= {file: Weights(**weights) for file, weights in entry.get("kernels", {}).items()}
             shipped |= {
                 record["problem"]: record["trials"]
                 for record in (shipped_records(entry["records"]) if "records" in entry else ())

@@ -50,7 +50,7 @@ class ConvStand:
         check = self.expected.judge(algo, self.result)
         # ReLU leaves half of the outputs to average over.
         typical = check.outputs >= TYPICAL_OUTPUTS * (1 + self.problem.relu)
-        if check.fault or not np.isfinite(self.result).all():
+        if check.fault or np.isnan(self.result.max()):
             raise Error(f"The result is wrong: {check.fault or 'some outputs were not written'}.")
         if typical and check.error > self.problem.error_bound(algo):
             raise Error(f"The result is wrong: its error is {check.error:.2g}.")

@@ -67,8 +67,6 @@ class DepthwiseDirect:
         loads = min(span_h, config.rows * height.taps) * min(
             ceil_div(skew + span_w, vector), config.cols * width.taps
         )
-        # Lanes that lie further apart touch more cache lines with each load.
-        load_cost = 4 + 4 * config.cols * width.stride
         group_size = plain_group_size(device)
         launch = Launch(
             "direct/depthwise.cl",
@@ -90,11 +88,13 @@ class DepthwiseDirect:
             group_size=group_size,
             work=Work(
                 multiplies=layers * taps * block,
-                overhead=60 + 4 * block + layers * (loads * load_cost + 4 * config.filters * taps),
+                overhead=60 + 4 * layers * (loads + config.filters * taps),
                 waits=layers,
                 registers=(block + min(config.filters * taps, 128) + 2 * span_w) * problem.item_bytes // 4
                 + 16,
                 traffic_bytes=problem.least_bytes,
+                storing=4 * block,
+                scattered=4 * layers * loads * config.cols * width.stride,
             ),
         )
         return plan_within(problem, device, [launch])

@@ -13,6 +13,10 @@ from clconv.problem import Axis, Conv
 MOST_UNROLLED = 3200  # multiply-adds in one layer's code; more overflow instruction caches and build slowly
 MOST_STEP_LAYERS = 16
 MOST_LOCAL_BYTES = 40 * 1024  # leaves room for a second group, which computes while the first one loads
+# A block's rows and columns and a group's work-items, at most. Tall blocks leave neighbouring lanes on
+# neighbouring columns, which suits both memories. Blocks of 2 columns are often much slower on a CPU.
+LIKELY_FORMS = ((8, 1, 256), (8, 1, 128), (2, 4, 256), (2, 4, 128), (1, 4, 128), (1, 1, 128))
+OTHER_FORMS = ((1, 4, 256), (1, 1, 256), (4, 2, 256), (4, 2, 128))
 
 
 class Blocking(NamedTuple):
@@ -127,23 +131,14 @@ class TiledDirect:
 
     name = "direct"
     algo = "direct"
-    shortlist = 10
+    shortlist = len(LIKELY_FORMS)
 
     def configs(self, problem: Conv, device: Device) -> list[Blocking]:
         rows = problem.volume[1].outputs
         filters = problem.group_filters if problem.group_filters <= 4 else 8  # the width of a vector
-        # Tall blocks leave neighbouring lanes on neighbouring columns, which suits both memories.
-        shapes = [
-            (even_share(rows, 8), 1),
-            (even_share(rows, 4), 2),
-            (even_share(rows, 2), 4),
-            (1, 4),
-            (1, 1),
-        ]
         configs = [
-            arrange(problem, (filters, *shape), min(group_size, device.max_group_size))
-            for shape in shapes
-            for group_size in (256, 128)
+            arrange(problem, (filters, even_share(rows, most_rows), cols), min(lanes, device.max_group_size))
+            for most_rows, cols, lanes in (*LIKELY_FORMS, *OTHER_FORMS)
         ]
         return list(dict.fromkeys(configs))
 
@@ -204,8 +199,10 @@ def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int) -> Wo
     loading = patch_rounds * (30 + 4 * step_layers) + tap_rounds * (30 + 3 * config.item_filters)
     return Work(
         multiplies=steps * step_layers * step.taps * config.block,
-        overhead=steps * (loading + step_layers * (3 * local_reads + 8)) + 4 * config.block,
+        overhead=steps * (loading + step_layers * (3 * local_reads + 8)),
         waits=steps * (patch_rounds + tap_rounds),
         registers=(config.block + 32) * problem.item_bytes // 4 + 24,
         traffic_bytes=problem.least_bytes,
+        storing=4 * config.block,
+        scattered=steps * step_layers * step.taps * (config.item_w > 1),
     )

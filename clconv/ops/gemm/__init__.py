@@ -131,9 +131,10 @@ def multiply(
         local_bytes=2 * tiling.step * (tiling.rows + 4 + tiling.cols) * product.item_bytes,
         work=Work(
             multiplies=block * part_terms,
-            overhead=steps * (3 * tiling.local_reads + loading) + block * (2 * chains + c_cost),
+            overhead=steps * (3 * tiling.local_reads + loading) + 2 * block * chains,
             waits=steps + 1,
             registers=values_alive * product.item_bytes // 4 + 32,
             traffic_bytes=traffic_bytes,
+            storing=block * c_cost,
         ),
     )
