@@ -1,7 +1,6 @@
 """Random layers of the kinds and sizes that networks have."""
 
 import random
-from math import prod
 
 from clconv.device import Device
 from clconv.problem import SPACE, Axis, Conv
@@ -58,7 +57,7 @@ def sized(draw: random.Random, taps: tuple[int, ...], stride: int, dilation: int
     side = round(least * (most / least) ** draw.random())
     channels = draw.choice(WIDTHS)
     filters = channels if group else draw.choice([each for each in WIDTHS if 1 / 6 <= each / channels <= 6])
-    if prod(taps) > 25 and not group:  # a first layer
+    if taps == (7, 7) and not group:  # a first layer
         channels, filters, side = 3, draw.choice(WIDTHS[:7]), 64 + 2 * side
     axes = tuple(Axis(side, each, stride, dilation, *[each // 2 * dilation] * 2) for each in taps)
     space = SPACE[-len(axes) :]
