@@ -229,3 +229,11 @@ def test_taking_turns_with_a_rival_cancels_a_change_of_load(monkeypatch, ms):
     monkeypatch.setattr(stopwatch, "perf_counter", lambda: clock[0])
     assert stopwatch.time_ms(Sleeper(clock, 10)) < 12
     assert stopwatch.time_ratio(Sleeper(clock, ms), Sleeper(clock, 10)) == pytest.approx(ms / 10, rel=0.06)
+
+
+@pytest.mark.parametrize("disturbed", [1, 2])
+def test_one_disturbed_sample_does_not_decide_a_comparison(monkeypatch, disturbed):
+    times = {1: [9.0] * 11, 2: [10.0] * 11}
+    times[disturbed][0] *= 5
+    monkeypatch.setattr(stopwatch, "samples", lambda contender, _: iter(times[contender]))
+    assert stopwatch.time_ratio(1, 2) == 0.9

@@ -9,8 +9,9 @@ SAMPLES = 5
 SAMPLE_MS = 20
 ENOUGH_MS = 2000  # of samples, where single calls are slow
 PAIR_SAMPLE_MS = 4
-# A comparison ends once it has this many pairs and their ratio is further than this from 1.
-SETTLED = ((1, 1.6), (3, 1.15), (6, 1.06), (11, 1))
+# A comparison ends once it has this many pairs, and even the closest of them shows this ratio. So a single
+# disturbed sample decides nothing.
+SETTLED = ((2, 1.4), (3, 1.15), (5, 1.03), (11, 0))
 
 
 class Contender(Protocol):
@@ -56,9 +57,8 @@ def time_ratio(contender: Contender, rival: Contender) -> float:
     ratios, spent = [], 0.0
     for ms, rival_ms in zip(samples(contender, PAIR_SAMPLE_MS), samples(rival, PAIR_SAMPLE_MS), strict=True):
         ratios.append(ms / rival_ms)
-        ratio, spent = median(ratios), spent + ms + rival_ms
-        # Only a loss may be taken from a single pair: a false win would skew every later time.
-        gap = ratio if len(ratios) < SETTLED[1][0] else max(ratio, 1 / ratio)
+        spent += ms + rival_ms
+        gap = max(min(ratios), 1 / max(ratios))
         if spent > ENOUGH_MS or any(len(ratios) >= pairs and gap >= least for pairs, least in SETTLED):
             break
-    return ratio
+    return median(ratios)
