@@ -85,6 +85,12 @@ def test_a_fault_costs_one_candidate(context, monkeypatch, name, fault, failure)
     assert search.ranking.candidates[0].plan != search.untuned.plan
 
 
+def test_a_child_that_dies_between_trials_costs_nothing(context, monkeypatch):
+    once(monkeypatch, "prepare", crash)
+    search = searched(context)
+    assert len(search.timed) == len(search.candidates)
+
+
 def test_a_wrong_transpose_has_no_time(context, monkeypatch):
     once(monkeypatch, "measure", miscompute)
     with pytest.warns(UserWarning, match="items differ from NumPy's"):

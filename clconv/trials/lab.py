@@ -39,12 +39,14 @@ class Lab:
     def prepare(self, problem: Problem, children: int) -> None:
         """Get this many children ready, if they are not. A failure here is no candidate's fault."""
         seconds = SETUP_SECONDS + problem.least_bytes / HOST_BYTES_PER_SECOND
-        calls = [
-            child.begin(seconds, stand.prepare, self.index, None if number else problem)
-            for number, child in enumerate(self.children[:children])
-        ]
-        if failures := [*filter(None, map(failure_of, calls))]:
-            raise Error(f"{problem.key} could not be set up. {failures[0]} Try another --device.")
+        for _ in range(2):  # a child may have died while it was idle
+            calls = [
+                child.begin(seconds, stand.prepare, self.index, None if number else problem)
+                for number, child in enumerate(self.children[:children])
+            ]
+            if not (failures := [*filter(None, map(failure_of, calls))]):
+                return
+        raise Error(f"{problem.key} could not be set up. {failures[0]} Try another --device.")
 
     def build(
         self, problem: Problem, candidates: Sequence[Candidate]

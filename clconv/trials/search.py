@@ -65,7 +65,9 @@ class Search:
                 if (spent := monotonic() - start) > seconds:
                     return
                 advance(max(spent / seconds, 1 - len(self.untried) / len(self.candidates)))
-            if 2 * monotonic() - begun - start > seconds:
+            # A hang says nothing of the pace.
+            ran = all(self.trials[name_of(each)].ms for each in batch)
+            if ran and 2 * monotonic() - begun - start > seconds:
                 return
 
     def _most_promising(self) -> list[Candidate]:
