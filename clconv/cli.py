@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Heavy imports wait until a command runs, so help is quick."""
 
+import io
 import os
 import signal
 import sys
@@ -350,7 +351,10 @@ def invoke(arguments: list[str]) -> int:
 def main() -> NoReturn:
     # Leaving by an exception removes a half-written draft, where the default action would not.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold letters that the locale lacks
     code = invoke(sys.argv[1:])
     if code == INTERRUPTED:
+        sys.stdout.flush()
         os._exit(code)  # a kernel cannot be stopped, and an orderly exit would wait for it
     sys.exit(code)

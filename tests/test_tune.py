@@ -198,6 +198,15 @@ def test_an_imported_name_stays_text(clconv):
     assert r"[red]\x1b[2J\ud800" in clconv("tune --list").out
 
 
+def test_a_name_that_the_locale_cannot_show_is_spelt_out(clconv):
+    Path("in.json").write_text(EXPORTED.read_text().replace("Some GPU", r"Zo\u00eb"))
+    clconv("tune --import in.json")
+    command, plain = [sys.executable, "-m", "clconv", "tune", "--list"], {"PYTHONIOENCODING": "ascii"}
+    assert (
+        rb"Zo\xeb" in subprocess.run(command, env=os.environ | plain, capture_output=True, check=True).stdout
+    )
+
+
 @pytest.mark.parametrize(
     ("line", "phrase"),
     [
