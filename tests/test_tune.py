@@ -8,6 +8,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -118,6 +119,19 @@ def test_a_search_starts_with_the_best_guess_and_the_next_goes_on_from_there(clc
     explained = clconv(f"{JOB} --explain")
     assert (guess["source"], explained.err) == ("model", "")
     assert "Chosen by your tuning record" in explained.out
+
+
+def test_a_plan_too_slow_for_the_time_that_is_left_is_not_begun(context):
+    search = Search(keys.parse(LAYER), context.device, selector.wish(solver="direct"))
+    search.candidates = {name: replace(each, estimate_ms=1) for name, each in search.candidates.items()}
+    a_minute_each = SimpleNamespace(
+        children=[None],
+        prepare=lambda *_: None,
+        build=lambda _, batch: [(each, None) for each in batch],
+        time=lambda *_: stand.Timing(60_000, 0),
+    )
+    search.run(a_minute_each, 100, lambda _: None)
+    assert (len(search.timed), len(search.untried) > 0) == (1, True)
 
 
 def test_tune_on_a_job_runs_the_fastest_plan_that_it_found(clconv):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from math import inf
 from time import monotonic
 
 from clconv import selector
@@ -13,6 +14,7 @@ from clconv.selector.records import Identity, Record, Trial, key_of
 from clconv.trials.lab import Lab
 
 USUAL_SECONDS = 20  # for each problem
+LEAST_PASSES = 3  # of a trial: to verify, to size the samples, and to time
 
 
 class Search:
@@ -56,8 +58,8 @@ class Search:
 
     def run(self, lab: Lab, seconds: float, advance: Callable[[float], None]) -> None:
         """At least one candidate is tried. No batch is begun that would overrun at the last one's pace."""
-        start = monotonic()
-        while batch := self._most_promising()[: len(lab.children)]:
+        start, left = monotonic(), inf
+        while batch := self._most_promising(left)[: len(lab.children)]:
             lab.prepare(self.problem, len(batch))
             begun = monotonic()
             for candidate, failure in lab.build(self.problem, batch):
@@ -65,24 +67,24 @@ class Search:
                 if (spent := monotonic() - start) > seconds:
                     return
                 advance(max(spent / seconds, 1 - len(self.untried) / len(self.candidates)))
+            left = seconds - (monotonic() - start)
             # A hang says nothing of the pace.
-            ran = all(self.trials[name_of(each)].ms for each in batch)
-            if ran and 2 * monotonic() - begun - start > seconds:
+            if monotonic() - begun > left and all(self.trials[name_of(each)].ms for each in batch):
                 return
 
-    def _most_promising(self) -> list[Candidate]:
-        """By estimate, corrected by how far the solver's have been off. An untried one gets the least."""
+    def _most_promising(self, seconds: float) -> list[Candidate]:
+        """Those that can be tried in this time, by estimate.
+
+        Estimates are corrected by how far the solver's have been off. An untried solver gets the least.
+        """
         errors: dict[str, list[float]] = {}
         for ms, each in self.timed:
             errors.setdefault(each.solver.name, []).append(ms / each.estimate_ms)
         factors = {name: min(ratios) for name, ratios in errors.items()}
         least = min(factors.values(), default=1)
-        return sorted(
-            self.untried,
-            key=lambda each: (
-                (each is not self.untuned) * each.estimate_ms * factors.get(each.solver.name, least)
-            ),
-        )
+        expected = [(each.estimate_ms * factors.get(each.solver.name, least), each) for each in self.untried]
+        expected.sort(key=lambda entry: (entry[1] is not self.untuned, entry[0]))
+        return [each for ms, each in expected if LEAST_PASSES * ms / 1e3 <= seconds]
 
     def _try(self, lab: Lab, candidate: Candidate, failure: str | None) -> None:
         leader_ms, leader = next(iter(self.timed), (1.0, None))
