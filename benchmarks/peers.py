@@ -70,9 +70,7 @@ def clblast_convgemm(
     if problem.groups > 1 or len(problem.axes) > 2:
         return None
     output = np.full(problem.output_shape, np.nan, np.float32)
-    buffers = [
-        cl.Buffer(context.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each) for each in (x, w, output)
-    ]
+    buffers = [context.buffer_of(each) for each in (x, w, output)]
     sizes = [problem.channels]
     for field in ("size", "taps", "before", "stride", "dilation"):
         sizes += [getattr(axis, field) for axis in problem.volume[1:]]

@@ -86,9 +86,7 @@ def checked(context: Context, problem: Transpose, plan: Plan) -> Executor:
     pitches = boxes.pitches(problem.shape)
     axes = np.array([(problem.shape[axis], pitches[axis]) for axis in reversed(problem.axes)], np.uint64)
     wrong = np.zeros(1, np.int32)
-    table, flag = (
-        cl.Buffer(context.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each) for each in (axes, wrong)
-    )
+    table, flag = (context.buffer_of(each) for each in (axes, wrong))
     copies = any(each.role == "result" for each in plan.buffers)
     on_each_part("check", "result" if copies else "operand", table, np.int32(len(axes)), flag)
     cl.enqueue_copy(context.queue, wrong, flag)

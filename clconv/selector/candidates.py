@@ -77,12 +77,15 @@ class Planner:
         )
 
     def candidate(self, solver: Solver[Any, Any], config: object, relaid: bool) -> Candidate | Unsupported:
-        around = self.relayout if relaid else None
-        problem, device = (around.problem, around.device) if around else (self.planned, self.device)
+        relayout = self.relayout if relaid else None
+        problem, device = (relayout.problem, relayout.device) if relayout else (self.planned, self.device)
         plan = solver.plan(problem, device, config)
         if isinstance(plan, Unsupported):
             return plan
-        plan = around.around(plan) if around else plan if self.planned is self.problem else Plan(())
+        if self.planned is not self.problem:
+            plan = Plan(())
+        elif relayout:
+            plan = relayout.around(plan)
         plan = Plan(plan.launches, False, plan.steps) if self.small else plan
         ms = cost.plan_ms(plan, self.device, self.rates)
         if self.relayout and not relaid:
