@@ -1,22 +1,24 @@
 """Fast convolutions and transposes on any OpenCL device."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from clconv.errors import Error
 
 if TYPE_CHECKING:
-    from clconv.api import conv, devices, transpose
+    from clconv.api.conv import Convolution, conv, conv_transpose
+    from clconv.api.devices import devices
+    from clconv.api.transpose import transpose
 
-__all__ = ["Error", "conv", "devices", "transpose"]
+__all__ = ["Convolution", "Error", "conv", "conv_transpose", "devices", "transpose"]
 
 
 def __getattr__(name: str) -> object:
     # NumPy is imported on first use, which keeps `clconv --help` quick.
     if name not in __all__:
         raise AttributeError(f"module 'clconv' has no attribute {name!r}")
-    from clconv import api
-
-    return getattr(api, name)
+    module = name if name in ("devices", "transpose") else "conv"
+    return getattr(import_module(f"clconv.api.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -55,6 +55,7 @@ Nets = Annotated[
 ]
 Shapes = Annotated[list[Path] | None, valued("FILE", "A CSV table with a row for each layer.")]
 Batch = Annotated[int | None, Option(metavar="N", min=1, max=2**31, help="Give every layer this batch.")]
+Precision = Annotated[str | None, valued("NAME", "Give every layer this one: fp32, tf32, fp16 or fp64.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -91,7 +92,13 @@ def run(
         str | None, valued("AXES", "Of input and output: nchw (usual), nhwc, chwn, hw...")
     ] = None,
     weight_layout: Annotated[str | None, valued("AXES", "oihw (usual), hwio, ohwi, ihwo, oiw...")] = None,
-    precision: Annotated[str | None, valued("NAME", "fp32, or fp64 (usual for float64 input).")] = None,
+    transposed: Annotated[
+        bool, Option("--transposed", help="Upsample: weights are iohw, --pad crops.")
+    ] = False,
+    output_pad: Annotated[str, valued("N[,N...]", "With --transposed, more outputs at the end.")] = "0",
+    precision: Annotated[
+        str | None, valued("NAME", "fp32, tf32, fp16 or fp64; else as the input is.")
+    ] = None,
     algo: Annotated[str, valued("NAME", "auto, direct, convgemm (or im2col) or winograd.")] = "auto",
     solver: Solver = None,
     device: Device = None,
@@ -131,6 +138,8 @@ def run(
         layout=layout,
         weight_layout=weight_layout,
         precision=precision,
+        transposed=transposed,
+        output_padding=flags.numbers("--output-pad", output_pad),
     )
     tensors = {"input": input, "weights": filters} | ({} if bias is None else {"bias": bias})
     command.run(tensors, output, options, settings_in(context))
@@ -221,6 +230,7 @@ def bench(
     nets: Nets = None,
     shapes: Shapes = None,
     batch: Batch = None,
+    precision: Precision = None,
     device: Device = None,
     max_memory: MaxMemory = None,
     json: Json = False,
@@ -241,7 +251,9 @@ def bench(
     from clconv.commands import bench as command
     from clconv.commands.workload import Workload
 
-    workload = Workload(problems or [], nets or [], shapes or [], batch, device, memory_in(max_memory))
+    workload = Workload(
+        problems or [], nets or [], shapes or [], batch, precision, device, memory_in(max_memory)
+    )
     command.bench(workload, command.Outputs(json, quiet, report_file, plot, force))
 
 
@@ -251,6 +263,7 @@ def tune(
     nets: Nets = None,
     shapes: Shapes = None,
     batch: Batch = None,
+    precision: Precision = None,
     budget: Budget = None,
     lists: Annotated[bool, Option("--list", help="Show the records.")] = False,
     clear: Annotated[bool, Option("--clear", help="Delete the records: all, or the problems' own.")] = False,
@@ -272,7 +285,9 @@ def tune(
     from clconv.commands.tune import Command
     from clconv.commands.workload import Workload
 
-    workload = Workload(problems or [], nets or [], shapes or [], batch, device, memory_in(max_memory))
+    workload = Workload(
+        problems or [], nets or [], shapes or [], batch, precision, device, memory_in(max_memory)
+    )
     command = Command(workload, json, quiet)
     if sum([lists, clear, imported is not None, export is not None or budget is not None]) > 1:
         raise InputError("--list, --clear and --import go with neither each other, --export nor --budget.")
@@ -289,11 +304,11 @@ def tune(
 @app.command()
 def devices(json: Json = False) -> None:
     """List the OpenCL devices, and try a kernel on each."""
-    from clconv import api
+    from clconv.api.devices import devices as survey
     from clconv.report import listings
     from clconv.runtime.discovery import install_advice
 
-    found = api.devices()
+    found = survey()
     if json:
         report.show_json({"devices": [asdict(device) for device in found]})
     elif found:

@@ -32,6 +32,7 @@ class Work(NamedTuple):
     # Two kinds of overhead that devices weigh very differently, where a kernel counts them apart:
     storing: float = 0  # the instructions that store a work-item's results
     scattered: float = 0  # what its loads cost more because neighbouring lanes read far apart
+    mma_slots: float = 0  # where tensor cores make the multiplies: how many instructions would take as long
 
     @classmethod
     def of_moving(cls, nbytes: int, efficiency: float) -> Self:
@@ -45,6 +46,7 @@ class Launch:
 
     `defines` are always compiled in. `extents` are compiled in too where the plan is specialised,
     and are otherwise passed at run time. A name in both is a define, and a tuple is a list.
+    A launch that depends on the weights alone need only run `once` for many inputs.
     """
 
     file: str
@@ -57,6 +59,7 @@ class Launch:
     group_size: int
     work: Work
     local_bytes: int = 0
+    once: bool = False
 
     @property
     def flops(self) -> int:
@@ -84,12 +87,14 @@ class Plan:
     """Launches to run in order.
 
     A specialised plan has its extents compiled in, which turns divisions into shifts but needs a
-    build for each new shape.
+    build for each new shape. Most convolutions are only fast in the usual layout; one that is made for
+    the problem's own `suits_layout`.
     """
 
     launches: tuple[Launch, ...]
     specialised: bool = True
     steps: tuple[PlannedStep, ...] = ()
+    suits_layout: bool = False
 
     @cached_property
     def buffers(self) -> tuple[Buffer, ...]:

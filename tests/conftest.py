@@ -1,7 +1,7 @@
 import json
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from clconv import cli
+from clconv.ops import mma
 from clconv.runtime.discovery import open_device
 from clconv.selector import store
 
@@ -27,6 +28,13 @@ def private_cache(tmp_path_factory):
 def context():
     """The device under test. Where there is none, this fails."""
     return open_device()
+
+
+@pytest.fixture(scope="session")
+def device(context):
+    """The device under test, with the portable twins for tensor cores unless it is NVIDIA's."""
+    real = context.device
+    return real if mma.is_native(real) else replace(real, features=(*real.features, "mma"))
 
 
 @pytest.fixture

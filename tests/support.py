@@ -1,6 +1,7 @@
 """What several test files share: a reference that owes nothing to the product, and a guarded runner."""
 
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from clconv.device import Device
 from clconv.ops import SOLVERS
 from clconv.plan import Unsupported
-from clconv.problem import Axis, Conv
+from clconv.problem import Axis, Conv, TransposedAxis, TransposedConv
 from clconv.runtime.executor import Executor
 from clconv.runtime.opencl import cl
 
@@ -35,6 +36,21 @@ def layer(batch, channels, filters, size, taps, stride=1, dilation=1, pad=0, **o
     return Conv(batch, channels, filters, tuple(Axis(*c[:4], *c[4]) for c in columns), **layouts | options)
 
 
+def transposed_layer(*shapes, **options):
+    """The same, where a pad crops and a negative one extends."""
+    batch, channels, filters, size, taps = shapes
+    roomy = layer(batch, channels, filters, (2**20,) * len(size), taps, **options)
+    axes = tuple(TransposedAxis(extent, *axis[1:]) for extent, axis in zip(size, roomy.axes, strict=True))
+    given = {field.name: getattr(roomy, field.name) for field in fields(roomy)}
+    return TransposedConv(
+        **given | {"axes": axes, "weight_layout": options.get("weight_layout", f"io{roomy.space}")}
+    )
+
+
+def solver_named(name, kind=Conv):
+    return next(each for each in SOLVERS[kind] if each.name == name)
+
+
 def operands(problem, integers=False, seed=0):
     random = np.random.default_rng(seed)
     shapes = {"input": problem.input_shape, "weights": problem.weight_shape}
@@ -55,12 +71,36 @@ def reorder(array, source, target):
 
 
 def expected(problem, arrays):
-    """The convolution in float64: pad, then add one shifted copy of the input for each tap."""
-    space, groups = problem.space, problem.groups
+    """The convolution in float64."""
+    space = problem.space
     x = reorder(arrays["input"].astype("f8"), problem.layout, f"nc{space}")
     w = reorder(arrays["weights"].astype("f8"), problem.weight_layout, f"oi{space}")
+    total = (scattered if problem.transposed else gathered)(problem, x, w)
+    if problem.bias:
+        total = total + arrays["bias"].reshape(-1, *[1] * len(space))
+    return reorder(np.maximum(total, 0) if problem.relu else total, f"nc{space}", problem.output_layout)
+
+
+def scattered(problem, x, w):
+    """Add one spread copy of the input for each tap, then crop."""
+    groups, axes, w = problem.groups, problem.axes, w.swapaxes(0, 1)
+    total = np.zeros((len(x), problem.filters, *(a.size * a.stride + a.span + abs(a.after) for a in axes)))
+    with np.errstate(invalid="ignore"):
+        for tap in np.ndindex(w.shape[2:]):
+            weights = w[(..., *tap)].reshape(groups, -1, w.shape[1]).swapaxes(1, 2)
+            product = weights @ x.reshape(len(x), groups, weights.shape[2], -1)
+            cuts = [
+                slice(t * a.dilation, t * a.dilation + a.size * a.stride, a.stride)
+                for t, a in zip(tap, axes, strict=True)
+            ]
+            total[(..., *cuts)] += product.reshape(len(x), -1, *x.shape[2:])
+    return total[(..., *(slice(a.before, (a.size - 1) * a.stride + a.span - a.after) for a in axes))]
+
+
+def gathered(problem, x, w):
+    """Pad, then add one shifted copy of the input for each tap."""
     x = np.pad(x, [(0, 0), (0, 0), *((a.before, a.after) for a in problem.axes)])
-    total = 0
+    groups, total = problem.groups, 0
     with np.errstate(invalid="ignore"):
         for tap in np.ndindex(w.shape[2:]):
             cuts = [
@@ -72,9 +112,7 @@ def expected(problem, arrays):
                 len(x), groups, w.shape[1], -1
             )
             total = total + product.reshape(len(x), len(w), *shifted.shape[2:])
-    if problem.bias:
-        total = total + arrays["bias"].reshape(-1, *[1] * len(space))
-    return reorder(np.maximum(total, 0) if problem.relu else total, f"nc{space}", problem.output_layout)
+    return total
 
 
 def error(result, truth):
@@ -127,6 +165,6 @@ def assert_right(context, solver, problem, plan, note=""):
     arrays = operands(problem, integers=exact)
     result, truth = run_guarded(context, problem, plan, arrays), expected(problem, arrays)
     if exact:
-        np.testing.assert_array_equal(result, truth, err_msg=f"{problem.key} {note}")
+        np.testing.assert_array_equal(result, truth.astype(problem.dtype), err_msg=f"{problem.key} {note}")
     else:
         assert error(result, truth) <= problem.error_bound("winograd"), f"{problem.key} {note}"

@@ -4,7 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import CONV_SOLVERS, error, expected, layer, operands, plans, recorded_device, run_guarded
+from support import (
+    CONV_SOLVERS,
+    error,
+    expected,
+    layer,
+    operands,
+    plans,
+    recorded_device,
+    run_guarded,
+    solver_named,
+)
 
 from clconv import selector
 from clconv.ops.winograd.accuracy import LEAST_GAIN, gains
@@ -36,10 +46,10 @@ def worst_channel_errors(context, problem, plan):
         yield (np.linalg.norm(difference, axis=1) / np.linalg.norm(truth, axis=1)).max()
 
 
-def test_each_channel_of_a_5000_term_sum_is_within_the_float32_bound_with_every_solver(context):
+def test_each_channel_of_a_5000_term_sum_is_within_the_float32_bound_with_every_solver(context, device):
     problem = layer(2, 555, 32, (16, 16), 3, pad=1)
-    candidates = selector.rank(problem, context.device).candidates
-    assert len(candidates) >= 5
+    candidates = selector.rank(problem, device).candidates
+    assert len(candidates) >= 7
     for candidate in candidates:
         assert max(worst_channel_errors(context, problem, candidate.plan)) <= 3e-6, candidate.solver.name
 
@@ -58,31 +68,36 @@ def test_each_channel_of_a_5000_term_sum_is_within_the_float32_bound_with_every_
     ],
     ids=lambda value: getattr(value, "key", ""),
 )
-def test_each_channel_is_within_the_bound_with_every_winograd_tile_on_offer(context, problem, bound):
-    solver = next(each for each in CONV_SOLVERS if each.name == "winograd-staged")
-    one_per_tile = {
-        config.split(" ")[0]: plan for config, plan in plans(solver, problem, context.device).items()
-    }
+@pytest.mark.parametrize("name", ["winograd-staged", "winograd-mma"])
+def test_each_channel_is_within_the_bound_with_every_winograd_tile_on_offer(
+    context, device, name, problem, bound
+):
+    if name == "winograd-mma" and "mma" not in context.device.features:
+        pytest.skip("the twins are slow, and do not truncate as tensor cores do")
+    solver = solver_named(name)
+    one_per_tile = {config.split(" ")[0]: plan for config, plan in plans(solver, problem, device).items()}
     assert one_per_tile
     for tile, plan in one_per_tile.items():
         assert max(worst_channel_errors(context, problem, plan)) <= bound, tile
 
 
-@by_solver
-def test_float64_is_within_its_bound(context, solver):
-    problem = layer(1, 8 if solver.name == "direct-depthwise" else 555, 4, (9, 9), 3, dtype="float64")
+@pytest.mark.parametrize(
+    "solver", [each for each in CONV_SOLVERS if "mma" not in each.name], ids=lambda each: each.name
+)
+def test_float64_is_within_its_bound(context, device, solver):
+    problem = layer(1, 8 if solver.name == "direct-depthwise" else 555, 4, (9, 9), 3, precision="fp64")
     arrays = operands(problem)
-    *_, plan = plans(solver, problem, context.device).values()
+    *_, plan = plans(solver, problem, device).values()
     assert error(run_guarded(context, problem, plan, arrays), expected(problem, arrays)) <= 1e-13
 
 
 @by_solver
 @pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
-def test_a_non_finite_input_reaches_only_the_windows_that_hold_it(context, solver, value):
+def test_a_non_finite_input_reaches_only_the_windows_that_hold_it(context, device, solver, value):
     problem = layer(2, 4, 6, (12, 13), 3, pad=1, groups=2, bias=True, relu=True)
     arrays = operands(problem)
     arrays["input"][1, 2, 5, 6] = value
-    *_, plan = plans(solver, problem, context.device).values()
+    *_, plan = plans(solver, problem, device).values()
 
     result = run_guarded(context, problem, replace(plan, specialised=False), arrays)
 
@@ -102,19 +117,19 @@ def test_an_inf_just_past_a_kernel_that_is_summed_in_uneven_steps_is_not_read(co
 
 
 @by_solver
-def test_values_that_overflow_only_inside_a_transform_give_finite_outputs(context, solver):
+def test_values_that_overflow_only_inside_a_transform_give_finite_outputs(context, device, solver):
     problem = layer(1, 1, 2, (8, 8), 3)
     arrays = operands(problem)
     arrays["input"] = np.sign(arrays["input"]) * np.float32(3e38)
     arrays["weights"] *= 1e-3
-    *_, plan = plans(solver, problem, context.device).values()
+    *_, plan = plans(solver, problem, device).values()
     result = run_guarded(context, problem, replace(plan, specialised=False), arrays)
     assert error(result, expected(problem, arrays)) <= 3e-6
 
 
 def test_a_split_sum_gives_the_same_bits_every_time(context):
     problem = layer(1, 400, 8, (4, 4), 3)
-    solver = next(each for each in CONV_SOLVERS if each.name == "convgemm-implicit")
+    solver = solver_named("convgemm-implicit")
     *_, plan = plans(solver, problem, recorded_device("h100")).values()
     assert len(plan.launches) == 2
     assert len({run_guarded(context, problem, plan, operands(problem)).tobytes() for _ in range(3)}) == 1

@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, error, expected, layer, operands
 
 import clconv
-from clconv import api
+from clconv.api import conv, devices, transpose
 from clconv.runtime.opencl import cl
 
 IMAGE = np.arange(35, dtype="f4").reshape(5, 7)
@@ -15,12 +15,11 @@ KERNEL = np.arange(1, 10, dtype="f4").reshape(3, 3)
 
 
 def test_the_docstring_examples_hold():
-    failed, attempted = doctest.testmod(api)
-    assert (failed, attempted) == (0, 4)
+    assert [tuple(doctest.testmod(each)) for each in (conv, devices, transpose)] == [(0, 4), (0, 1), (0, 2)]
 
 
 def test_the_manuals_example_holds():
-    assert tuple(doctest.testfile(str(ROOT / "docs" / "python.md"), module_relative=False)) == (0, 8)
+    assert tuple(doctest.testfile(str(ROOT / "docs" / "python.md"), module_relative=False)) == (0, 11)
 
 
 def test_same_padding_puts_the_odd_zero_after():
@@ -31,11 +30,12 @@ def test_same_padding_puts_the_odd_zero_after():
 @pytest.mark.parametrize(
     ("stored", "precision", "computed"),
     [("u1", None, "f4"), ("i8", None, "f4"), (">f4", None, "f4"), (">f8", None, "f8"), ("f8", "fp32", "f4"),
-     ("f4", "FP64", "f8"), ("f2", "fp32", "f4")],
+     ("f4", "FP64", "f8"), ("f2", "fp32", "f4"), ("f4", "tf32", "f4"), (">f2", None, "f2"),
+     ("u1", "fp16", "f2")],
 )  # fmt: skip
 def test_the_input_type_and_the_precision_set_the_output_type(stored, precision, computed):
     result = clconv.conv(IMAGE.astype(stored), KERNEL, padding=1, precision=precision)
-    assert (result.dtype, result.sum()) == (computed, 22669)
+    assert (result.dtype, result.sum(dtype="f8")) == (computed, 22669)
 
 
 @pytest.mark.parametrize("view", [np.asfortranarray(IMAGE), IMAGE.repeat(2, 1)[:, ::2], IMAGE.tolist()])
@@ -111,7 +111,7 @@ def test_a_device_array_that_kernels_would_misread_is_refused(queue):
         ({"x": [[1, 2], [3]]}, "cannot be read as an array"),
         ({"x": None}, "real numbers"),
         ({"x": np.ma.masked_less(IMAGE, 3)}, "mask"),
-        ({"x": IMAGE.astype("f2")}, "--precision fp32"),
+        ({"precision": "bf16"}, "fp32, tf32, fp16 or fp64"),
         ({"w": 2.0}, "1 to 3 spatial axes"),
         ({"bias": [1, 2]}, "one value for each"),
         ({"stride": 1.5}, "whole numbers"),

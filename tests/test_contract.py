@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from support import CONV_SOLVERS, assert_right, layer, plans, recorded_device
+from support import CONV_SOLVERS, assert_right, layer, plans, recorded_device, solver_named
 
 from clconv.ops.relayout import Relayout
 
@@ -41,9 +41,11 @@ EDGES = {
     "wide dilation": layer(1, 2, 2, (700, 650), 3, dilation=(340, 320)),
     "long sum": layer(1, 301, 3, (4, 4), 3, bias=True, relu=True),
     "nhwc": layer(2, 6, 8, (6, 8), 3, pad=1, groups=2, layout="nhwc", weight_layout="hwio"),
+    "depthwise in nhwc": layer(2, 11, 11, (23, 22), 3, pad=1, groups=11, layout="nhwc", precision="fp16"),
     "chwn": layer(4, 3, 5, (6, 8), 3, pad=1, layout="chwn", weight_layout="ihwo"),
     "width before height": layer(1, 1, 1, (8, 12), 3, layout="wh", weight_layout="wh"),
-    "float64": layer(2, 5, 7, (9, 8), 3, pad=1, bias=True, dtype="float64"),
+    "float64": layer(2, 5, 7, (9, 8), 3, pad=1, bias=True, precision="fp64"),
+    "float16": layer(2, 6, 10, (9, 8), 3, pad=1, groups=2, bias=True, precision="fp16"),
 }
 
 
@@ -58,37 +60,35 @@ def accepted(shapes):
 
 
 @pytest.mark.parametrize(("solver", "problem", "turn"), accepted(EVERY_CONFIG))
-def test_every_configuration_is_right(context, solver, problem, turn):
-    offered = plans(solver, problem, context.device)
+def test_every_configuration_is_right(context, device, solver, problem, turn):
+    offered = plans(solver, problem, device)
     assert offered
     for config, plan in offered.items():
         assert_right(context, solver, problem, replace(plan, specialised=False), config)
 
 
 @pytest.mark.parametrize(("solver", "problem", "turn"), accepted(EDGES))
-def test_every_edge_shape_is_right(context, solver, problem, turn):
-    offered = list(plans(solver, problem, context.device).items())
+def test_every_edge_shape_is_right(context, device, solver, problem, turn):
+    offered = list(plans(solver, problem, device).items())
     config, plan = offered[turn % len(offered)]
     assert_right(context, solver, problem, replace(plan, specialised=turn % 3 == 2), config)
 
 
 @pytest.mark.parametrize("solver", CONV_SOLVERS, ids=lambda solver: solver.name)
-def test_64_bit_offsets_give_the_same_answer(context, solver):
+def test_64_bit_offsets_give_the_same_answer(context, device, solver):
     problem = layer(2, 4, 6, (7, 8), 3, pad=1, bias=True)
-    *_, plan = plans(solver, problem, context.device).values()
+    *_, plan = plans(solver, problem, device).values()
     launches = tuple(replace(each, defines={**each.defines, "INDEX": "long"}) for each in plan.launches)
     assert_right(context, solver, problem, replace(plan, launches=launches, specialised=False))
 
 
-@pytest.mark.parametrize("name", ["convgemm-explicit", "winograd-staged"])
-def test_a_workspace_in_slabs_leaves_no_seams(context, name):
-    solver = next(each for each in CONV_SOLVERS if each.name == name)
-    problem = layer(3, 6, 4, (23, 21), 3, pad=1, groups=2, bias=True)
-    *_, plan = plans(
-        solver, problem, replace(context.device, memory_bytes=problem.least_bytes + 30_000)
-    ).values()
+@pytest.mark.parametrize("name", ["convgemm-explicit", "winograd-staged", "winograd-mma"])
+def test_a_workspace_in_slabs_leaves_no_seams(context, device, name):
+    solver = solver_named(name)
+    problem = layer(6, 6, 4, (23, 21), 3, pad=1, groups=2, bias=True)
+    *_, plan = plans(solver, problem, replace(device, memory_bytes=problem.least_bytes + 60_000)).values()
 
-    assert plan.workspace_bytes <= 30_000
+    assert plan.workspace_bytes <= 60_000
     assert len(plan.launches) > 8
     assert_right(context, solver, problem, plan)
 

@@ -102,6 +102,7 @@ def test_with_no_driver_the_error_gives_the_command_that_installs_one(clconv, in
 def crash_on_the_first(index):
     if index == 0:
         os.kill(os.getpid(), signal.SIGKILL)
+    return recorded_device("zen")
 
 
 def test_a_driver_that_crashes_is_reported_and_hides_no_other(install, monkeypatch):

@@ -8,7 +8,8 @@ from support import CONV_SOLVERS, RECORDED, ROOT, layer, plans, recorded_device
 from clconv import selector
 from clconv.describe import tables
 from clconv.errors import InputError
-from clconv.ops import SOLVERS
+from clconv.ops import SOLVERS, mma
+from clconv.problem import Conv, Transpose
 
 LAYERS = dict(tables.read(ROOT / "benchmarks" / "shapes.csv"))
 H100 = recorded_device("h100")
@@ -21,12 +22,13 @@ def best(problem, device=H100, **flags):
 @pytest.mark.parametrize("name", RECORDED)
 def test_every_plan_respects_the_devices_limits_and_direct_always_has_one(name):
     device = recorded_device(name)
+    local_bytes = mma.LOCAL_BYTES if "mma" in device.features else device.local_bytes
     for problem in LAYERS.values():
         problem = replace(problem, batch=min(8, problem.batch))
         assert plans(CONV_SOLVERS[0], problem, device)
         for plan in (plan for solver in CONV_SOLVERS for plan in plans(solver, problem, device).values()):
             assert max(launch.group_size for launch in plan.launches) <= device.max_group_size
-            assert max(launch.local_bytes for launch in plan.launches) <= device.local_bytes
+            assert max(launch.local_bytes for launch in plan.launches) <= local_bytes
             assert max(buffer.nbytes for buffer in plan.buffers) <= device.max_buffer_bytes
             assert sum(buffer.nbytes for buffer in plan.buffers) <= device.memory_bytes
 
@@ -51,8 +53,8 @@ def test_offsets_are_64_bits_wide_only_where_they_must_be(batch, index):
 @pytest.mark.parametrize(
     ("problem", "solver"),
     [
-        (layer(16, 320, 320, (40, 40), 3, pad=1), "winograd-staged"),
-        (layer(16, 320, 320, (40, 40), 1), "convgemm-implicit"),
+        (layer(16, 320, 320, (40, 40), 3, pad=1), "winograd-mma"),
+        (layer(16, 320, 320, (40, 40), 1), "convgemm-mma"),
         (layer(16, 320, 320, (40, 40), 5, pad=2, groups=320), "direct-depthwise"),
     ],
 )
@@ -61,8 +63,13 @@ def test_auto_takes_the_solver_that_suits_the_kind_of_layer(problem, solver):
     assert (chosen.solver.name, chosen.plan.specialised) == (solver, True)
 
 
+@pytest.mark.parametrize("groups", [1, 320])
+def test_winograd_and_depthwise_layers_read_nhwc_where_it_lies(groups):
+    assert not best(layer(16, 320, 320, (40, 40), 3, pad=1, groups=groups, layout="nhwc")).relaid
+
+
 def test_an_unusual_layout_is_transposed_for_a_layer_bound_by_memory_unless_there_is_no_room():
-    problem = layer(16, 320, 320, (40, 40), 3, pad=1, groups=320, layout="nhwc")
+    problem = layer(16, 320, 320, (40, 40), 3, pad=1, groups=320, layout="chwn")
     roomy, tight = (
         best(problem, replace(H100, memory_bytes=each)).plan for each in (2**33, problem.least_bytes)
     )
@@ -86,7 +93,7 @@ def test_a_named_solver_that_declines_says_why_and_which_can():
 
 def test_float64_on_a_device_without_it_names_the_flag():
     with pytest.raises(InputError, match="--precision fp32"):
-        best(layer(1, 1, 1, (8,), 3, dtype="float64"), recorded_device("apple"))
+        best(layer(1, 1, 1, (8,), 3, precision="fp64"), recorded_device("apple"))
 
 
 def test_a_tensor_past_the_largest_buffer_is_refused():
@@ -95,5 +102,5 @@ def test_a_tensor_past_the_largest_buffer_is_refused():
 
 
 def test_solver_names_are_unique():
-    names = [solver.name for solvers in SOLVERS.values() for solver in solvers]
+    names = [solver.name for solver in (*SOLVERS[Conv], *SOLVERS[Transpose])]
     assert len(set(names)) == len(names)

@@ -1,10 +1,12 @@
 """Seeded random problems, through the public API and through each solver."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.signal
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import CONV_SOLVERS, assert_right, expected, layer, operands, plans
+from support import CONV_SOLVERS, assert_right, expected, layer, operands, plans, solver_named
 
 import clconv
 from clconv import reference
@@ -47,6 +49,14 @@ def test_every_solver_is_right_with_its_extents_compiled_in(context, problem, ra
         if offered := list(plans(solver, problem, context.device).items()):
             config, plan = random.choice(offered)
             assert_right(context, solver, problem, plan, f"{solver.name} {config}")
+
+
+@settings(max_examples=30)
+@given(problems(), st.sampled_from(["fp32", "tf32", "fp16"]), st.randoms(use_true_random=False))
+def test_convgemm_on_tensor_cores_is_right_in_each_precision(context, device, problem, precision, random):
+    solver, problem = solver_named("convgemm-mma"), replace(problem, precision=precision)
+    config, plan = random.choice(list(plans(solver, problem, device).items())[:4])
+    assert_right(context, solver, problem, plan, config)
 
 
 @settings(max_examples=20)

@@ -62,7 +62,7 @@ def test_a_dry_run_explains_every_solver_from_the_headers_alone(clconv, monkeypa
         each["solver"]: each
         for each in clconv("run x.npy w.npy --stride 2 --dry-run --explain --json").json["solvers"]
     }
-    assert len(solvers) == 6
+    assert len(solvers) == 8
     assert solvers["direct"]["estimate_ms"] > 0
     assert solvers["winograd-staged"]["declined"] == "needs a stride of 1; this one is 2 x 2"
     table = clconv(f"{RUN} --stride 2 --dry-run --explain").out
@@ -162,7 +162,7 @@ def test_shapes_that_do_not_fit_are_refused_with_the_cause(clconv, no_device_wor
         (f"{RUN} --groups x", "--groups"),
         (f"{RUN} --repeat 0", "--repeat"),
         (f"{RUN} --activation tanh", "none or relu"),
-        (f"{RUN} --precision fp8", "fp32 or fp64"),
+        (f"{RUN} --precision fp8", "fp16 or fp64"),
         (f"{RUN} --solver fast", "winograd-staged"),
         (f"{RUN} --algo direct --solver winograd-fused", "not a form of"),
         (f"{RUN} --max-memory lots", "takes a size"),

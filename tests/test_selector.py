@@ -89,46 +89,46 @@ def test_every_shipped_record_names_plans_that_are_offered(family):
 
 
 def test_the_users_record_comes_before_the_shipped_one_and_that_before_the_model():
-    assert choice(SHIPPED) == ("winograd-staged", "shipped")
-    assert choice(SHIPPED, replace(H100, compute_units=40)) == ("winograd-staged", "model")
-    remember({"winograd-staged": 2.0, "direct": 1.0}, SHIPPED)
+    assert choice(SHIPPED) == ("winograd-mma", "shipped")
+    assert choice(SHIPPED, replace(H100, compute_units=40)) == ("winograd-mma", "model")
+    remember({"winograd-mma": 2.0, "direct": 1.0}, SHIPPED)
     assert choice(SHIPPED) == ("direct", "user")
 
 
 def test_a_record_gives_its_configuration_to_auto_and_to_a_named_algorithm():
-    remember({"winograd-staged": 2.0, "convgemm-explicit": 3.0, "direct": 1.0})
+    remember({"winograd-mma": 2.0, "convgemm-explicit": 3.0, "direct": 1.0})
     ranked = selector.rank(LAYER, H100).candidates
-    assert [each.plan for each in ranked[:2]] == [last_of("direct").plan, last_of("winograd-staged").plan]
+    assert [each.plan for each in ranked[:2]] == [last_of("direct").plan, last_of("winograd-mma").plan]
     assert choice(algo="convgemm") == ("convgemm-explicit", "user")
 
 
 def test_a_record_serves_its_layer_with_bias_and_relu_but_no_other_layer_or_device():
-    remember({"winograd-staged": 2.0, "direct": 1.0})
+    remember({"winograd-mma": 2.0, "direct": 1.0})
     assert choice(replace(LAYER, bias=True, relu=True)) == ("direct", "user")
     others = [choice(replace(LAYER, batch=17)), choice(device=replace(H100, compute_units=66))]
-    assert others == [("winograd-staged", "model")] * 2
+    assert others == [("winograd-mma", "model")] * 2
 
 
 def test_a_record_that_lacks_the_models_favourite_does_not_displace_it():
     remember({"direct": 1.0})
-    assert [choice(), choice(algo="direct")] == [("winograd-staged", "model"), ("direct", "user")]
+    assert [choice(), choice(algo="direct")] == [("winograd-mma", "model"), ("direct", "user")]
 
 
 def test_a_solver_that_failed_when_tuned_comes_last():
-    remember({"winograd-staged": None})
+    remember({"winograd-mma": None})
     assert selector.rank(LAYER, H100).candidates[-1].trial.failure == "It crashed."
 
 
 def test_a_recorded_plan_that_passes_the_memory_budget_is_passed_over():
-    remember({"winograd-staged": 1.0, "direct": 2.0})
+    remember({"winograd-mma": 1.0, "direct": 2.0})
     tight = replace(H100, memory_bytes=LAYER.least_bytes)
-    assert [each.plan.workspace_bytes for each in selector.rank(LAYER, tight).candidates] == [0, 0]
+    assert [each.plan.workspace_bytes for each in selector.rank(LAYER, tight).candidates] == [0, 0, 0]
 
 
 def test_a_record_can_choose_between_the_layouts():
-    problem = replace(LAYER, layout="nhwc")
+    problem = replace(LAYER, layout="chwn")
     assert selector.rank(problem, H100).candidates[0].relaid
-    remember({"winograd-staged": 1.0}, problem)
+    remember({"winograd-mma": 1.0}, problem)
     assert not selector.rank(problem, H100).candidates[0].relaid
 
 
@@ -138,9 +138,9 @@ def test_a_record_can_choose_between_the_layouts():
     ids=["kernels", "driver"],
 )
 def test_a_stale_record_costs_a_warning_and_is_not_followed(changes, cause):
-    remember({"winograd-staged": 2.0, "direct": 1.0}, **changes)
+    remember({"winograd-mma": 2.0, "direct": 1.0}, **changes)
     with pytest.warns(RuntimeWarning, match=cause):
-        assert choice() == ("winograd-staged", "model")
+        assert choice() == ("winograd-mma", "model")
 
 
 @pytest.mark.parametrize(
@@ -156,10 +156,10 @@ def test_a_stale_record_costs_a_warning_and_is_not_followed(changes, cause):
     ],
 )
 def test_a_damaged_record_costs_a_warning_that_names_its_file(spoil):
-    path = remember({"winograd-staged": 2.0, "direct": 1.0})
+    path = remember({"winograd-mma": 2.0, "direct": 1.0})
     path.write_text(spoil(path.read_text()))
     with pytest.warns(RuntimeWarning, match=path.name):
-        assert choice() == ("winograd-staged", "model")
+        assert choice() == ("winograd-mma", "model")
 
 
 def test_tuning_replaces_a_damaged_record_but_not_one_of_a_later_release():

@@ -5,16 +5,30 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import CONV_SOLVERS, ROOT, error, expected, layer, operands, plans, recorded_device, run_plan
+from support import (
+    CONV_SOLVERS,
+    ROOT,
+    error,
+    expected,
+    layer,
+    operands,
+    plans,
+    recorded_device,
+    run_plan,
+    solver_named,
+    transposed_layer,
+)
 from transposing import assert_transposes, plan_transpose
 
-from clconv.problem import Transpose
+from clconv.problem import Transpose, TransposedConv
+from clconv.runtime import probes
 from clconv.runtime.source import expand
 from clconv.trials import peaks
 
 pytestmark = pytest.mark.tiny
 
-PEAK_FILES = ["peaks/multiply.cl", "peaks/copy.cl"]
+PEAK_FILES = ["peaks/multiply.cl", "peaks/mma.cl", "peaks/copy.cl"]
+PROBE_FILES = ["probe.cl", "mma/probe.cl"]
 SHAPES = {
     "ragged": layer(2, 10, 6, (5, 6), 3, pad=1, groups=2, bias=True),
     "vectors": layer(1, 8, 4, (4, 8), 3, pad=1),
@@ -24,34 +38,50 @@ SHAPES = {
 }
 
 
+# The twins are slow under Oclgrind, so each of these shapes is there for one way of copying or storing.
+MMA_SHAPES = {
+    "convgemm-mma": {
+        "gathered, through all stages": layer(1, 15, 3, (3, 3), 3, pad=1, bias=True),
+        "parts": layer(1, 260, 2, (2, 2), 1, precision="tf32"),
+        "halves": layer(1, 6, 2, (2, 3), 1, precision="fp16"),
+        "channels last": layer(1, 8, 4, (3, 3), 2, layout="nhwc", precision="fp16"),
+    },
+    "winograd-mma": {"two blocks": layer(1, 37, 3, (2,), 2, pad=((0, 1),), bias=True)},
+}
+CASES = [
+    pytest.param(solver, problem, id=f"{solver.name}, {name}")
+    for solver in CONV_SOLVERS
+    for name, problem in MMA_SHAPES.get(solver.name, SHAPES).items()
+    if plans(solver, problem, recorded_device("h100"))
+]
+PHASES = transposed_layer(1, 2, 2, (2, 3), 3, stride=2, pad=(1, (0, -1)), bias=True)
+CASES.append(pytest.param(solver_named("direct-depthwise", TransposedConv), PHASES, id="phases"))
+
+
 def cases(solver, problem, device):
     """The first and the last configuration: the largest tiles, and the smallest with a split sum."""
-    offered = list(plans(solver, problem, device).values())
-    return [replace(offered[0], specialised=True), replace(offered[-1], specialised=False)] if offered else []
+    offered = plans(solver, problem, device)
+    if solver.name in MMA_SHAPES:
+        smallest = {config: plan for config, plan in offered.items() if "tile 16x64" in config}
+        offered = dict(sorted(smallest.items(), key=lambda each: len(each[0])))
+    ordered = list(offered.values())
+    return [replace(ordered[0], specialised=True), replace(ordered[-1], specialised=False)]
 
 
-@pytest.mark.parametrize(
-    ("solver", "problem"),
-    [
-        pytest.param(solver, problem, id=f"{solver.name}, {name}")
-        for solver in CONV_SOLVERS
-        for name, problem in SHAPES.items()
-        if cases(solver, problem, recorded_device("h100"))
-    ],
-)
-def test_no_kernel_races_or_strays(context, capfd, solver, problem):
+@pytest.mark.parametrize(("solver", "problem"), CASES)
+def test_no_kernel_races_or_strays(context, device, capfd, solver, problem):
     arrays = operands(problem)
     if problem.bias:
         arrays["input"].flat[0] = np.inf  # reaches Winograd's repair
     truth = expected(problem, arrays)
     finite = np.isfinite(truth)
-    for plan in cases(solver, problem, context.device):
+    for plan in cases(solver, problem, device):
         # Buffers of the exact size: guard bands would hide a stray access from Oclgrind.
         result = run_plan(context, problem, plan, arrays)
 
         assert capfd.readouterr().err == ""  # where Oclgrind reports
         assert (np.isfinite(result) == finite).all()
-        assert error(result[finite], truth[finite]) < 1e-5
+        assert error(result[finite], truth[finite]) <= max(1e-5, problem.error_bound(solver.algo))
 
 
 def transposing(solver, shape, axes=(1, 0), dtype="u4", scratch=0.1, **options):
@@ -86,19 +116,20 @@ def test_no_transpose_races_or_strays(context, capfd, name, form):
 
 
 def test_the_kernels_that_measure_a_devices_limits_neither_race_nor_stray(context, capfd):
-    plans = [peaks.multiplier(context, "float32", 8, 3, 32).plan, peaks.copier(context, 5000).plan]
+    executors = [
+        peaks.multiplier(context, "float32", 8, 3, 32),
+        peaks.matrix_multiplier(context, "fp16", 32, 2),
+        peaks.copier(context, 5000),
+    ]
+    assert probes.multiplies_matrices(context, 1024)
     assert capfd.readouterr().err == ""
-    assert [plan.launches[0].file for plan in plans] == PEAK_FILES
+    assert [each.plan.launches[0].file for each in executors] == PEAK_FILES
 
 
 def test_the_tiny_shapes_reach_every_kernel_file():
     device = recorded_device("h100")
     launched = {
-        launch.file
-        for solver in CONV_SOLVERS
-        for problem in SHAPES.values()
-        for plan in cases(solver, problem, device)
-        for launch in plan.launches
+        launch.file for case in CASES for plan in cases(*case.values, device) for launch in plan.launches
     }
     launched |= {
         launch.file
@@ -106,6 +137,6 @@ def test_the_tiny_shapes_reach_every_kernel_file():
         for form in ("gpu", "cpu")
         for launch in case(device, form)[1].launches
     }
-    reached = set(re.findall(r'#line 1 "(.+)"', "".join(map(expand, [*launched, *PEAK_FILES, "probe.cl"]))))
+    reached = set(re.findall(r'#line 1 "(.+)"', "".join(map(expand, [*launched, *PEAK_FILES, *PROBE_FILES]))))
     ops = ROOT / "clconv" / "ops"
     assert reached == {str(path.relative_to(ops)) for path in ops.rglob("*.cl")}

@@ -69,9 +69,9 @@ def bench(workload: Workload, outputs: Outputs) -> None:
 def limits_of(lab: Lab, device: Device, problems: list[Named]) -> report.Record:
     from clconv.trials import peaks
 
-    types = {problem.precision: problem.dtype for _, problem in problems if isinstance(problem, Conv)}
+    precisions = dict.fromkeys(problem.precision for _, problem in problems if isinstance(problem, Conv))
     return {
-        "gflop_per_s": {precision: lab.peak(peaks.gflop_per_s, dtype) for precision, dtype in types.items()},
+        "gflop_per_s": {each: lab.peak(peaks.gflop_per_s, each) for each in precisions},
         "gb_per_s": lab.peak(peaks.gb_per_s, device.memory_bytes),
     }
 

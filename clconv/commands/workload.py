@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clconv import selector
-from clconv.describe import keys, tables
+from clconv.describe import conv, keys, tables
 from clconv.device import Device
 from clconv.errors import InputError
 from clconv.job.memory import check_triable, limited
@@ -23,6 +23,7 @@ class Workload:
     nets: list[str]
     shapes: list[Path]
     batch: int | None
+    precision: str | None
     device: str | None
     max_memory: int | None
 
@@ -33,11 +34,15 @@ class Workload:
         listed = [("", keys.parse(word)) for word in self.words]
         listed += [each for net in self.nets for each in tables.net(net)]
         listed += [each for path in self.shapes for each in tables.read(path)]
-        batched = ((name, self._batched(problem)) for name, problem in listed)
-        return list(dict.fromkeys((name or problem.key, problem) for name, problem in batched))
+        adjusted = ((name, self._adjusted(problem)) for name, problem in listed)
+        return list(dict.fromkeys((name or problem.key, problem) for name, problem in adjusted))
 
-    def _batched(self, problem: Problem) -> Problem:
-        if self.batch is None or not isinstance(problem, Conv):
+    def _adjusted(self, problem: Problem) -> Problem:
+        if not isinstance(problem, Conv):
+            return problem
+        if self.precision is not None:
+            problem = replace(problem, precision=conv.precision_named(self.precision))
+        if self.batch is None:
             return problem
         return replace(problem, batch=self.batch, layout="n" * ("n" not in problem.layout) + problem.layout)
 

@@ -1,17 +1,17 @@
 """From tensors' shapes and a user's options to a convolution."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, cast
 
 import numpy as np
 
 from clconv.describe import layouts
 from clconv.describe.values import Shaped, choice, listed, whole_number
 from clconv.errors import InputError, shape_text
-from clconv.problem import Axis, Conv
+from clconv.problem import PRECISIONS, Axis, Conv, Precision, TransposedAxis, TransposedConv
 
 PerAxis = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
@@ -33,6 +33,8 @@ class Options:
     layout: str | None = None
     weight_layout: str | None = None
     precision: str | None = None
+    transposed: bool = False
+    output_padding: PerAxis = 0
 
 
 def describe(x: Shaped, w: Shaped, bias: Shaped | None, options: Options) -> Conv:
@@ -60,23 +62,29 @@ def describe(x: Shaped, w: Shaped, bias: Shaped | None, options: Options) -> Con
         problem,
         bias=bias is not None,
         relu=choice("--activation", options.activation or "none", ("none", "relu")) == "relu",
-        dtype=working_type(x.dtype, options.precision),
+        precision=working_precision(x.dtype, options.precision),
     )
 
 
-def working_type(stored: np.dtype[Any], precision: str | None) -> Literal["float32", "float64"]:
+def precision_named(name: str) -> Precision:
+    return cast("Precision", choice("--precision", name, PRECISIONS))
+
+
+def working_precision(stored: np.dtype[Any], precision: str | None) -> Precision:
     if precision is not None:
-        return "float32" if choice("--precision", precision, ("fp32", "fp64")) == "fp32" else "float64"
-    if stored.kind == "f" and stored.itemsize == 2:
-        raise InputError("The input is float16, which clconv does not compute in. Add --precision fp32.")
-    return "float64" if stored.kind == "f" and stored.itemsize >= 8 else "float32"
+        return precision_named(precision)
+    if stored.kind != "f" or stored.itemsize == 4:
+        return "fp32"
+    return "fp16" if stored.itemsize == 2 else "fp64"
 
 
 def match_shapes(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Options) -> Conv:
-    layout, weight_layout, space = layouts.resolve(x_shape, w_shape, options.layout, options.weight_layout)
+    layout, weight_layout, space = layouts.resolve(
+        x_shape, w_shape, options.layout, options.weight_layout, options.transposed
+    )
     x, w = dict(zip(layout, x_shape, strict=True)), dict(zip(weight_layout, w_shape, strict=True))
-    channels, filters = x.get("c", 1), w.get("o", 1)
     groups = whole_number("--groups", options.groups, 1)
+    channels, (expected, filters) = x.get("c", 1), channels_and_filters(w, groups, options.transposed)
     the_input, the_weights = f"the input ({shape_text(x_shape)})", f"the weights ({shape_text(w_shape)})"
     if 0 in (*w_shape, channels, *(x[letter] for letter in space)):
         raise InputError(
@@ -87,10 +95,10 @@ def match_shapes(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Op
             f"--groups {groups} must divide both the {channels} channels of {the_input} and the "
             f"{filters} filters of {the_weights}."
         )
-    if channels != w.get("i", 1) * groups:
+    if channels != expected:
         raise InputError(
             f"Read as {layout}, {the_input} has {channels} channel{'s' * (channels != 1)}, but {the_weights} "
-            f"expect {w.get('i', 1) * groups}. Check --layout, --weight-layout and --groups."
+            f"expect {expected}. Check --layout, --weight-layout and --groups."
         )
 
     strides = [
@@ -101,26 +109,42 @@ def match_shapes(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Op
         for n in per_axis("--dilation", options.dilation, space)
     ]
     axes = [Axis(x[a], w[a], s, d) for a, s, d in zip(space, strides, dilations, strict=True)]
-    padded = pad(axes, options.padding, space)
-    return Conv(x.get("n", 1), channels, filters, padded, layout, weight_layout, groups)
+    padded = pad(axes, options, space)
+    kind = TransposedConv if options.transposed else Conv
+    return kind(
+        x.get("n", 1), channels, filters, extend(padded, options, space), layout, weight_layout, groups
+    )
+
+
+def channels_and_filters(weights: Mapping[str, int], groups: int, transposed: bool) -> tuple[int, int]:
+    """Of all groups together, from the weights' extents by letter."""
+    channels, filters = weights.get("i", 1), weights.get("o", 1)
+    return (channels, filters * groups) if transposed else (channels * groups, filters)
 
 
 def fitting_flags(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Options) -> Iterator[str]:
     """The flags, of those not given, with which the shapes would fit; the likeliest first."""
-    guesses: list[dict[str, Any]] = [*layouts.in_common_use(len(w_shape))]
+    guesses: list[dict[str, Any]] = [*layouts.in_common_use(len(w_shape), options.transposed)]
     with suppress(InputError):
-        layout, weight_layout, _ = layouts.resolve(x_shape, w_shape, options.layout, options.weight_layout)
+        layout, weight_layout, _ = layouts.resolve(
+            x_shape, w_shape, options.layout, options.weight_layout, options.transposed
+        )
         channels = dict(zip(layout, x_shape, strict=True)).get("c", 1)
-        expected = dict(zip(weight_layout, w_shape, strict=True)).get("i", 1)
-        if channels == expected * whole_number("--groups", options.groups, 1):
+        w, groups = (
+            dict(zip(weight_layout, w_shape, strict=True)),
+            whole_number("--groups", options.groups, 1),
+        )
+        expected = w.get("i", 1)
+        if channels == channels_and_filters(w, groups, options.transposed)[0]:
             return  # the fault lies elsewhere, and another reading would fit only by chance
         # Depthwise weights are a sure sign, but other groups often fit by chance.
         guesses.insert(0 if expected == 1 else len(guesses), {"groups": channels // max(1, expected)})
-    for guess in guesses:
+    for guess in [*guesses, {"transposed": True}]:
         if all(getattr(options, name) == getattr(Options, name) for name in guess):
             with suppress(InputError):
                 match_shapes(x_shape, w_shape, replace(options, **guess))
-                yield " ".join(f"--{name.replace('_', '-')} {value}" for name, value in guess.items())
+                flags = (f"--{name.replace('_', '-')} {value}" for name, value in guess.items())
+                yield " ".join(flags).removesuffix(" True")
 
 
 def per_axis(flag: str, given: Any, space: str) -> list[Any]:
@@ -134,12 +158,13 @@ def per_axis(flag: str, given: Any, space: str) -> list[Any]:
     return values * (len(space) // len(values))
 
 
-def pad(axes: list[Axis], padding: Padding, space: str) -> tuple[Axis, ...]:
-    if isinstance(padding, str):
+def pad(axes: list[Axis], options: Options, space: str) -> tuple[Axis, ...]:
+    if isinstance(padding := options.padding, str):
         if choice("--pad", padding, ("same", "valid")) == "valid":
             return tuple(axes)
-        totals = [max(0, (a.size - 1) // a.stride * a.stride + a.span - a.size) for a in axes]
-        padding = [(total // 2, total - total // 2) for total in totals]
+        if any(listed(options.output_padding)):
+            raise InputError("--pad same sets the size of the output by itself. Leave --output-pad out.")
+        return tuple(padded_to_same(axis, options.transposed) for axis in axes)
     padded = []
     for axis, given in zip(axes, per_axis("--pad", padding, space), strict=True):
         sides = [whole_number("--pad", side, 0, LARGEST_PAD) for side in listed(given)]
@@ -147,3 +172,34 @@ def pad(axes: list[Axis], padding: Padding, space: str) -> tuple[Axis, ...]:
             raise InputError(f"--pad takes a number or a pair (before, after) for each axis, not {given!r}.")
         padded.append(axis._replace(before=sides[0], after=sides[-1]))
     return tuple(padded)
+
+
+def padded_to_same(axis: Axis, transposed: bool) -> Axis:
+    """As TensorFlow does, with the odd one after."""
+    if transposed:
+        total = axis.span - axis.stride
+    else:
+        total = max(0, (axis.size - 1) // axis.stride * axis.stride + axis.span - axis.size)
+    before = max(0, total // 2)
+    return axis._replace(before=before, after=total - before)
+
+
+def extend(axes: tuple[Axis, ...], options: Options, space: str) -> tuple[Axis, ...]:
+    """Answer --transposed and --output-pad."""
+    extras = [
+        whole_number("--output-pad", n, 0) for n in per_axis("--output-pad", options.output_padding, space)
+    ]
+    if not options.transposed:
+        if any(extras):
+            raise InputError("--output-pad extends the output of --transposed. Give both flags.")
+        return axes
+    for axis, extra in zip(axes, extras, strict=True):
+        if extra >= max(axis.stride, axis.dilation):
+            raise InputError(
+                f"--output-pad must be less than the stride ({axis.stride}) or the dilation "
+                f"({axis.dilation}), but is {extra}. Lower it."
+            )
+    return tuple(
+        TransposedAxis(*axis._replace(after=axis.after - extra))
+        for axis, extra in zip(axes, extras, strict=True)
+    )

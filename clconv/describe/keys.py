@@ -2,16 +2,19 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from clconv.describe import conv, flags, transpose
 from clconv.describe.values import whole_number
-from clconv.errors import InputError
-from clconv.problem import Conv, Problem, Transpose
+from clconv.errors import InputError, one_of
+from clconv.problem import PRECISIONS, Conv, Problem, Transpose
 
 EXAMPLES = "nchw=8x64x56x56/oihw=64x64x3x3/pad=1 or transpose=4096x8192/float32"
+CONV_SETTINGS = ("stride", "pad", "output-pad", "dilation", "groups")
+CONV_WORDS = ("transposed", "bias", "relu")
 MOST_AXES = 64  # NumPy's limit
 LARGEST_EXTENT = 2**40
 # NumPy names these types by their bits, but does not read the names back.
@@ -59,13 +62,12 @@ def shape_in(name: str, text: str) -> tuple[int, ...]:
 
 def parse_conv(x: tuple[str, str], w: tuple[str, str], settings: dict[str, str]) -> Conv:
     words = {name for name, value in settings.items() if not value}
-    unknown = (words - {"bias", "relu", "fp32", "fp64"}) | (
-        {name for name, value in settings.items() if value} - {"stride", "pad", "dilation", "groups"}
-    )
-    if unknown or {"fp32", "fp64"} <= words:
+    precision, *_ = [each for each in PRECISIONS if each in words] or ["fp32"]
+    unknown = (words - {*CONV_WORDS, precision}) | (set(settings) - words - set(CONV_SETTINGS))
+    if unknown:
         raise InputError(
-            f"{min(unknown or {'fp64'})!r} does not belong. After the shapes, give any of stride=, pad=, "
-            "dilation=, groups=, bias, relu, and fp32 or fp64."
+            f"{min(unknown)!r} does not belong. After the shapes, give any of "
+            f"{'=, '.join(CONV_SETTINGS)}=, {', '.join(CONV_WORDS)}, and {one_of(PRECISIONS)}."
         )
     options = conv.Options(
         stride=flags.numbers("stride", settings.get("stride", "1")),
@@ -75,13 +77,12 @@ def parse_conv(x: tuple[str, str], w: tuple[str, str], settings: dict[str, str])
         activation="relu" if "relu" in words else None,
         layout=x[0],
         weight_layout=w[0],
-        precision="fp64" if "fp64" in words else "fp32",
+        precision=precision,
+        transposed="transposed" in words,
+        output_padding=flags.numbers("output-pad", settings.get("output-pad", "0")),
     )
     data, weights = (Header(shape_in(*each), np.dtype(np.float32)) for each in (x, w))
-    filters = dict(zip(w[0], weights.shape, strict=False)).get("o", 1)
-    return conv.describe(
-        data, weights, weights._replace(shape=(filters,)) if "bias" in words else None, options
-    )
+    return replace(conv.describe(data, weights, None, options), bias="bias" in words)
 
 
 def parse_transpose(shape: str, settings: dict[str, str]) -> Transpose:

@@ -5,7 +5,11 @@ from clconv.problem import AXIS_NAMES, SPACE
 
 
 def resolve(
-    x_shape: tuple[int, ...], w_shape: tuple[int, ...], layout: str | None, weight_layout: str | None
+    x_shape: tuple[int, ...],
+    w_shape: tuple[int, ...],
+    layout: str | None,
+    weight_layout: str | None,
+    transposed: bool,
 ) -> tuple[str, str, str]:
     """The input's layout, the weights' layout, and the letters of the spatial axes. None means the usual."""
     if not 1 <= len(w_shape) <= 5:
@@ -21,7 +25,7 @@ def resolve(
     ):
         weight_layout = SPACE[-len(w_shape) :]
     else:
-        weight_layout = "oi" + SPACE[2 - len(w_shape) :]
+        weight_layout = ("io" if transposed else "oi") + SPACE[2 - len(w_shape) :]
     space = SPACE[-max(1, len(set(weight_layout) & set(SPACE))) :]
     check("--weight-layout", weight_layout, "oi", space, "weights", w_shape)
 
@@ -52,14 +56,15 @@ def check(flag: str, layout: str, optional: str, space: str, role: str, shape: t
         )
 
 
-def in_common_use(weight_rank: int) -> list[dict[str, str]]:
+def in_common_use(weight_rank: int, transposed: bool) -> list[dict[str, str]]:
     """Layouts to suggest where the usual ones do not fit, the likeliest first."""
     if weight_rank <= 2:
         return [{"layout": f"n{SPACE[-max(1, weight_rank) :]}"}]
     space = SPACE[2 - weight_rank :]
     channels_last = [f"n{space}c", f"{space}c"]
     guesses = [{"layout": layout} for layout in (*channels_last, space)]
-    for weights in (f"{space}io", f"o{space}i"):
+    usual = (f"{space}oi", f"i{space}o", f"oi{space}") if transposed else (f"{space}io", f"o{space}i")
+    for weights in usual:
         guesses += [{"weight_layout": weights}]
         guesses += [{"layout": layout, "weight_layout": weights} for layout in channels_last]
     batch_last, filters_last = {"layout": f"c{space}n"}, {"weight_layout": f"i{space}o"}

@@ -4,8 +4,10 @@ from typing import Any
 
 from clconv.ops.convgemm.explicit import ExplicitConvgemm
 from clconv.ops.convgemm.implicit import ImplicitConvgemm
+from clconv.ops.convgemm.mma import MmaConvgemm
 from clconv.ops.direct.depthwise import DepthwiseDirect
 from clconv.ops.direct.tiled import TiledDirect
+from clconv.ops.phases import ByPhases
 from clconv.ops.transpose.solvers import (
     AnyShapeTranspose,
     CopyTranspose,
@@ -15,19 +17,24 @@ from clconv.ops.transpose.solvers import (
     StepwiseTranspose,
 )
 from clconv.ops.winograd.fused import FusedWinograd
+from clconv.ops.winograd.mma import MmaWinograd
 from clconv.ops.winograd.staged import StagedWinograd
 from clconv.plan import Solver
-from clconv.problem import Conv, Problem, Transpose
+from clconv.problem import Conv, Problem, Transpose, TransposedConv
 
+CONV_SOLVERS: tuple[Solver[Conv, Any], ...] = (
+    TiledDirect(),
+    DepthwiseDirect(),
+    ExplicitConvgemm(),
+    ImplicitConvgemm(),
+    MmaConvgemm(),
+    StagedWinograd(),
+    FusedWinograd(),
+    MmaWinograd(),
+)
 SOLVERS: dict[type[Problem], tuple[Solver[Any, Any], ...]] = {
-    Conv: (
-        TiledDirect(),
-        DepthwiseDirect(),
-        ExplicitConvgemm(),
-        ImplicitConvgemm(),
-        StagedWinograd(),
-        FusedWinograd(),
-    ),
+    Conv: CONV_SOLVERS,
+    TransposedConv: tuple(map(ByPhases, CONV_SOLVERS)),
     Transpose: (
         CopyTranspose(),
         SquareTranspose(),

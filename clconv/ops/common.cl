@@ -48,6 +48,12 @@ INLINE bool exists(INDEX index, INDEX extent, int tile)
     return extent % tile == 0 || index < extent;
 }
 
+// Where a value of a matrix lies in its buffer. One that does not exist counts as zero.
+typedef struct {
+    INDEX offset;
+    bool exists;
+} Source;
+
 // Move `count` (1, 2 or 4) neighbouring values in one access. They must be aligned to that many.
 INLINE void load_aligned(REAL *values, __global const REAL *from, int count)
 {

@@ -15,12 +15,13 @@ SLAB_BYTES = 2**30
 MOST_SLABS = 2**16
 
 
-def plan_within(problem: Conv, device: Device, launches: Iterable[Launch]) -> Plan | Unsupported:
+def plan_within(device: Device, launches: Iterable[Launch], suits_layout: bool = False) -> Plan | Unsupported:
     """The plan of these launches, or the first limit of the device that it passes."""
-    plan = Plan(tuple(launches))
-    if max(buffer.nbytes for buffer in plan.buffers) >= INT_REACH * problem.item_bytes:
-        # Workspace may outgrow tensors whose own offsets fit 32 bits.
-        plan = Plan(tuple(replace(each, defines={**each.defines, "INDEX": "long"}) for each in plan.launches))
+    plan = Plan(tuple(launches), suits_layout=suits_layout)
+    if any(each.nbytes >= 2 * INT_REACH for each in plan.buffers if each.role == "workspace"):
+        # Workspace, whose items may be as small as 2 bytes, can outgrow tensors whose offsets fit 32 bits.
+        wide = (replace(each, defines={**each.defines, "INDEX": "long"}) for each in plan.launches)
+        plan = replace(plan, launches=tuple(wide))
     return refusal(plan, device) or plan
 
 
@@ -44,18 +45,24 @@ def refusal(plan: Plan, device: Device) -> Unsupported | None:
 
 
 def slab_width(
-    problem: Conv, device: Device, columns: int, column_bytes: int, multiple: int, reserved: int = 0
+    problem: Conv,
+    device: Device,
+    columns: int,
+    column_bytes: int,
+    multiple: int,
+    reserved: int = 0,
+    vector: int = 4,
 ) -> int | Unsupported:
     """How many of a workspace matrix's columns to hold at once: even slabs, as few as fit.
 
-    `reserved` is the workspace that does not shrink with the slab.
+    `reserved` is the workspace that does not shrink with the slab. The width is a multiple of `vector`.
     """
     room = min(SLAB_BYTES, device.max_buffer_bytes, device.memory_bytes - problem.least_bytes - reserved)
     fitting = room // column_bytes
-    if fitting >= round_up(columns, 4):
-        return round_up(columns, 4)
+    if fitting >= round_up(columns, vector):
+        return round_up(columns, vector)
     # Whole tiles waste no work, but any multiple of the vector width is right.
-    multiple = multiple if fitting >= multiple else 4
+    multiple = multiple if fitting >= multiple else vector
     least = round_up(ceil_div(columns, MOST_SLABS), multiple)
     if fitting < least:
         return Unsupported(

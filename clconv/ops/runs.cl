@@ -4,8 +4,8 @@
 //             OUT_VECTOR  outputs in one aligned store; it divides RUN and OUT_W
 #include "tensors.cl"
 
-INLINE void store_run(const Extents extents, __global REAL *output, __global const REAL *bias, INDEX filter,
-                      Position first, const REAL sums[RUN])
+INLINE void store_run(const Extents extents, __global STORED *output, __global const STORED *bias,
+                      INDEX filter, Position first, const REAL sums[RUN])
 {
     if (first.d >= OUT_D || first.h >= OUT_H)
         return;
@@ -16,6 +16,6 @@ INLINE void store_run(const Extents extents, __global REAL *output, __global con
     UNROLL(vector, RUN / OUT_VECTOR) {
         const int x = vector * OUT_VECTOR;
         if (first.w + x * RUN_GAP < OUT_W)
-            store_aligned(output + x * RUN_GAP * OUT_PITCH_W, values + x, OUT_VECTOR);
+            store_items(output + x * RUN_GAP * OUT_PITCH_W, values + x, OUT_VECTOR);
     }
 }

@@ -9,7 +9,7 @@
 //             IN_PITCH_x, OUT_PITCH_x, WEIGHT_PITCH_x   items between neighbours along axis x
 #ifndef TENSORS_CL
 #define TENSORS_CL
-#include "common.cl"
+#include "items.cl"
 
 typedef struct {
     INDEX image, d, h, w;
@@ -61,10 +61,10 @@ INLINE INDEX weight_offset(const Extents extents, INDEX filter, INDEX channel, I
 }
 
 // Bias, then activation. Unlike fmax, the comparison keeps a NaN.
-INLINE REAL finish(const Extents extents, REAL sum, __global const REAL *bias, INDEX filter)
+INLINE REAL finish(const Extents extents, REAL sum, __global const STORED *bias, INDEX filter)
 {
     if (HAS_BIAS)
-        sum += bias[filter];
+        sum += load_item(bias + filter, true);
     return HAS_RELU && sum < 0 ? 0 : sum;
 }
 

@@ -9,6 +9,7 @@ from clconv.plan import Buffer
 from clconv.problem import Conv
 
 INT_REACH = 2**30  # items that 32-bit offsets serve, with a factor of 2 to spare for ragged tiles
+C_TYPES = {2: "half", 4: "float", 8: "double"}
 
 
 def per_axis(name: str, values: Iterable[int]) -> dict[str, int]:
@@ -50,7 +51,6 @@ class Tensors:
     @cached_property
     def extents(self) -> dict[str, int]:
         problem, volume = self.problem, self.problem.volume
-        all_pitches = {"IN": self.in_pitch, "OUT": self.out_pitch, "WEIGHT": self.weight_pitch}
         return {
             "BATCH": problem.batch,
             "GROUPS": problem.groups,
@@ -62,21 +62,24 @@ class Tensors:
             **per_axis("OUT", (axis.outputs for axis in volume)),
             **per_axis("PAD", (axis.before for axis in volume)),
             **self.window,
-            **{
-                f"{tensor}_PITCH_{letter.upper()}": pitch
-                for tensor, along in all_pitches.items()
-                for letter, pitch in along.items()
-            },
+            **self.pitch_extents("IN"),
+            **self.pitch_extents("OUT"),
+            **self.pitch_extents("WEIGHT"),
         }
+
+    def pitch_extents(self, tensor: str) -> dict[str, int]:
+        along = {"IN": self.in_pitch, "OUT": self.out_pitch, "WEIGHT": self.weight_pitch}[tensor]
+        return {f"{tensor}_PITCH_{letter.upper()}": pitch for letter, pitch in along.items()}
 
     @cached_property
     def types(self) -> Mapping[str, int | str]:
-        """The defines REAL and INDEX."""
+        """The defines REAL, STORED and INDEX."""
         problem = self.problem
         padded_input = problem.batch * problem.channels * prod(axis.padded for axis in problem.axes)
         reach = max(padded_input, prod(problem.weight_shape), prod(problem.output_shape))
         return {
-            "REAL": "float" if problem.dtype == "float32" else "double",
+            "REAL": C_TYPES[problem.sum_bytes],
+            "STORED": C_TYPES[problem.item_bytes],
             "INDEX": "int" if reach < INT_REACH else "long",
         }
 

@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 from clconv.errors import InputError, shape_text
 
 SPACE = "dhw"
 AXIS_NAMES = {"d": "depth", "h": "height", "w": "width"}
+
+Precision = Literal["fp32", "tf32", "fp16", "fp64"]
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+ITEM_BYTES = {"fp32": 4, "tf32": 4, "fp16": 2, "fp64": 8}
+ERROR_BOUNDS = {"fp32": 3e-6, "tf32": 1e-3, "fp16": 2e-3, "fp64": 1e-13}
+LARGE_WINOGRAD_BOUND = 1e-5  # in fp32, for a kernel beyond 3 x 3
 
 
 class Axis(NamedTuple):
@@ -51,9 +57,13 @@ class Conv:
     groups: int = 1
     bias: bool = False
     relu: bool = False
-    dtype: Literal["float32", "float64"] = "float32"
+    precision: Precision = "fp32"
+    transposed: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        self.check_extents()
+
+    def check_extents(self) -> None:
         for letter, axis in zip(self.space, self.axes, strict=True):
             if axis.span > axis.padded:
                 raise InputError(
@@ -92,6 +102,10 @@ class Conv:
         return prod(axis.outputs for axis in self.axes)
 
     @property
+    def channels_last(self) -> bool:
+        return self.layout.endswith("c")
+
+    @property
     def output_layout(self) -> str:
         """The input's layout, with a channel axis before space where several filters need one."""
         if "c" in self.layout or self.filters == 1:
@@ -115,11 +129,17 @@ class Conv:
 
     @property
     def item_bytes(self) -> int:
-        return 4 if self.dtype == "float32" else 8
+        return ITEM_BYTES[self.precision]
 
     @property
-    def precision(self) -> str:
-        return f"fp{8 * self.item_bytes}"
+    def dtype(self) -> str:
+        """The type of all the tensors."""
+        return f"float{8 * self.item_bytes}"
+
+    @property
+    def sum_bytes(self) -> int:
+        """The size of the numbers that kernels add, which for float16 tensors are float32."""
+        return max(4, self.item_bytes)
 
     @property
     def flops(self) -> int:
@@ -145,21 +165,19 @@ class Conv:
     def error_bound(self, algo: str) -> float:
         """The relative L2 error that an algorithm may reach."""
         growth: float = max(1, self.terms / 5000) ** 0.5
-        if self.dtype == "float64":
-            return 1e-13 * growth
-        _, height, width = self.volume
-        beyond_3x3 = self.volume[0].taps > 1 or max(height.taps, width.taps) > 3
-        return (1e-5 if algo == "winograd" and beyond_3x3 else 3e-6) * growth
+        depth, height, width = self.volume
+        beyond_3x3 = depth.taps > 1 or max(height.taps, width.taps) > 3
+        if algo == "winograd" and beyond_3x3 and self.precision == "fp32":
+            return LARGE_WINOGRAD_BOUND * growth
+        return ERROR_BOUNDS[self.precision] * growth
 
     @property
     def key(self) -> str:
         """The problem in one word, such as `nchw=8x64x56x56/oihw=64x64x3x3/pad=1,1/fp32`."""
         options = {
             "stride": ("1", [str(a.stride) for a in self.axes]),
-            "pad": (
-                "0",
-                [f"{a.before}" if a.before == a.after else f"{a.before}:{a.after}" for a in self.axes],
-            ),
+            "pad": ("0", [":".join(map(str, dict.fromkeys((a.before, max(0, a.after))))) for a in self.axes]),
+            "output-pad": ("0", [str(max(0, -a.after)) for a in self.axes]),
             "dilation": ("1", [str(a.dilation) for a in self.axes]),
             "groups": ("1", [str(self.groups)]),
         }
@@ -172,6 +190,7 @@ class Conv:
                     for name, (usual, given) in options.items()
                     if {*given} != {usual}
                 ),
+                *["transposed"] * self.transposed,
                 *["bias"] * self.bias,
                 *["relu"] * self.relu,
                 self.precision,

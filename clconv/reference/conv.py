@@ -1,6 +1,7 @@
 """Judge a convolution against the plain sum in float64."""
 
-from math import inf, prod
+from collections.abc import Iterator
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -70,32 +71,57 @@ def plain_sums(
     problem: Conv, x: Array, w: Array, bias: Array | None, positions: Array
 ) -> tuple[Array, Array]:
     """The outputs at rows of (image, d, h, w), and the same sums over magnitudes: [position, filter]."""
-    x = arranged(x, problem.layout, "ndhwc")
-    w = arranged(w, problem.weight_layout, "odhwi").astype(np.float64)
-    w = w.reshape(problem.groups, problem.group_filters, -1).transpose(0, 2, 1)
-    stride, dilation, before, size, taps = (
-        np.array([getattr(axis, name) for axis in problem.volume])
-        for name in ("stride", "dilation", "before", "size", "taps")
-    )
-    offsets = np.indices(tuple(taps)).reshape(3, -1).T * dilation - before
-
-    w_magnitudes = abs(w)
-    sums, magnitudes = [], []
+    x, w = arranged(x, problem.layout, "ndhwc"), by_group(problem, w)
+    size = per_axis(problem, "size")
+    sums, magnitudes = np.zeros((2, len(positions), problem.filters))
     at_once = max(1, VALUES_AT_ONCE // (problem.terms * problem.groups))
-    for start in range(0, len(positions), at_once):
-        some = positions[start : start + at_once]
-        where = some[:, None, 1:] * stride + offsets  # [position, tap, axis]
-        nearest = where.clip(0, size - 1)
-        windows = x[(some[:, :1], *np.moveaxis(nearest, 2, 0))].astype(np.float64)
-        windows[(where != nearest).any(axis=2)] = 0
-        windows = windows.reshape(len(some), prod(taps), problem.groups, -1).transpose(2, 0, 1, 3)
-        windows = windows.reshape(problem.groups, len(some), -1)
-        sums.append((windows @ w).transpose(1, 0, 2).reshape(len(some), -1))
-        magnitudes.append((abs(windows) @ w_magnitudes).transpose(1, 0, 2).reshape(len(some), -1))
+    for rows, taps, corners, offsets in windows_of(problem, positions[:, 1:]):
+        weights = w[:, taps].reshape(problem.groups, -1, problem.group_filters)
+        weight_magnitudes = abs(weights)
+        for start in range(0, len(rows), at_once):
+            some = rows[start : start + at_once]
+            where = corners[start : start + at_once, None] + offsets  # [position, tap, axis]
+            nearest = where.clip(0, size - 1)
+            windows = x[(positions[some, :1], *np.moveaxis(nearest, 2, 0))].astype(np.float64)
+            windows[(where != nearest).any(axis=2)] = 0
+            windows = windows.reshape(len(some), len(taps), problem.groups, -1).transpose(2, 0, 1, 3)
+            windows = windows.reshape(problem.groups, len(some), -1)
+            sums[some] = (windows @ weights).transpose(1, 0, 2).reshape(len(some), -1)
+            magnitudes[some] = (abs(windows) @ weight_magnitudes).transpose(1, 0, 2).reshape(len(some), -1)
 
-    shift = 0.0 if bias is None else bias.astype(np.float64).ravel()
-    expected = np.concatenate(sums) + shift
-    return np.maximum(expected, 0) if problem.relu else expected, np.concatenate(magnitudes) + abs(shift)
+    shift = np.zeros(1) if bias is None else bias.astype(np.float64).ravel()
+    expected = sums + shift
+    return np.maximum(expected, 0) if problem.relu else expected, magnitudes + abs(shift)
+
+
+def by_group(problem: Conv, w: Array) -> Array:
+    """The weights in float64, as [group, tap, channel, filter]."""
+    groups, channels, filters = problem.groups, problem.group_channels, problem.group_filters
+    if problem.transposed:
+        w = arranged(w, problem.weight_layout, "idhwo").reshape(groups, channels, -1, filters).swapaxes(1, 2)
+    else:
+        w = np.moveaxis(
+            arranged(w, problem.weight_layout, "odhwi").reshape(groups, filters, -1, channels), 1, 3
+        )
+    return w.astype(np.float64)
+
+
+def windows_of(problem: Conv, places: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """Rows of `places` that use the same taps; those taps' numbers; each row's and each tap's part of the
+    input's coordinates."""
+    stride, dilation, before = (per_axis(problem, name) for name in ("stride", "dilation", "before"))
+    reach = np.indices(tuple(per_axis(problem, "taps"))).reshape(3, -1).T * dilation
+    if not problem.transposed:
+        yield np.arange(len(places)), np.arange(len(reach)), places * stride - before, reach
+        return
+    corners, phases = np.divmod(places + before, stride)
+    for phase in np.unique(reach % stride, axis=0):
+        rows, taps = (np.flatnonzero((each == phase).all(axis=1)) for each in (phases, reach % stride))
+        yield rows, taps, corners[rows], -(reach[taps] // stride)
+
+
+def per_axis(problem: Conv, name: str) -> Array:
+    return np.array([getattr(axis, name) for axis in problem.volume])
 
 
 def arranged(array: Array, layout: str, order: str) -> Array:

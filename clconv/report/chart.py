@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from clconv.report import Record, printable
 
 LONGEST_LABEL = 60
-MARKERS = "os^vDP"
+MARKERS = "os^vDPX<"
 
 
 def draw(device: str, results: Sequence[Sequence[Record]]) -> Figure:

@@ -8,12 +8,16 @@ from numpy.typing import DTypeLike
 from pyopencl.array import Array as DeviceArray
 
 from clconv.errors import InputError
+from clconv.runtime import probes
 from clconv.runtime.context import Context
 from clconv.runtime.opencl import cl, driver_errors
 
 __all__ = ["DeviceArray", "buffers_of", "context_of", "empty_beside", "reshaped"]
 
-adopt = lru_cache(maxsize=8)(Context)
+
+@lru_cache(maxsize=8)
+def adopt(handle: cl.Device, shared: cl.Context) -> Context:
+    return probes.add_features(Context(handle, shared))
 
 
 def context_of(arrays: Mapping[str, DeviceArray], device: int | str | None) -> Context:

@@ -8,16 +8,11 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
-import numpy as np
-
 from clconv.device import Device
 from clconv.errors import Error, InputError
-from clconv.plan import Buffer, Launch, Plan, Work
+from clconv.runtime import probes
 from clconv.runtime.context import Context, describe
-from clconv.runtime.executor import Executor
 from clconv.runtime.opencl import cl
-
-PROBE_ITEMS = 8
 
 
 @cache
@@ -50,16 +45,8 @@ def preference(entry: tuple[Device, cl.Device]) -> tuple[int, bool, bool]:
 def open_index(index: int) -> Context:
     """Open a device. It counts as usable only once it has built and run a kernel."""
     context = Context(find()[index][1])
-    out = Buffer("probe", 4 * PROBE_ITEMS, "result")
-    defines = {"REAL": "float", "INDEX": "int"}
-    launch = Launch("probe.cl", "probe", "probe", defines, {}, (out,), PROBE_ITEMS, 1, Work(0, 0, 0, 0, 0))
-    executor = Executor(context, Plan((launch,)))
-    executor.run()
-    answer = np.empty(PROBE_ITEMS, np.float32)
-    executor.download(out.name, answer)
-    if answer.tolist() != [3 * i + 1 for i in range(PROBE_ITEMS)]:
-        raise Error("The device gave wrong answers to a test kernel. Update its driver.")
-    return context
+    probes.check_usable(context)
+    return probes.add_features(context)
 
 
 def index_of(context: Context) -> int:

@@ -63,6 +63,17 @@ class Executor:
                 kernel.set_arg(number, self.buffers[argument.name] if argument else None)
         return kernel
 
+    def replay(self, others: Mapping[str, cl.Buffer]) -> None:
+        """Run a later pass: untimed, without the launches that run once, and on these other buffers."""
+        with driver_errors("running a kernel"):
+            for launch, (kernel, items, group) in zip(self.plan.launches, self._calls, strict=True):
+                if not launch.once:
+                    for number, argument in enumerate(launch.arguments, 1):
+                        if isinstance(argument, Buffer) and argument.name in others:
+                            kernel.set_arg(number, others[argument.name])
+                    cl.enqueue_nd_range_kernel(self.context.plain_queue, kernel, items, group)
+            self.wait()
+
     def upload(self, name: str, array: NDArray[Any]) -> None:
         """Fill a buffer from a C-ordered array of the plan's own type."""
         with driver_errors(f"uploading the {name}"):
@@ -125,9 +136,11 @@ class Executor:
         return stages
 
     def alarmed(self) -> bool:
-        """Whether a kernel has set one of the plan's alarms."""
-        flag = np.zeros(1, np.int32)
+        """Whether a kernel has set one of the plan's alarms since the last time that this was asked."""
+        flag, raised = np.zeros(1, np.int32), False
         for buffer in self.plan.buffers:
-            if buffer.role == "alarm" and not flag.any():
+            if buffer.role == "alarm":
                 self.download(buffer.name, flag)
-        return bool(flag.any())
+                raised |= bool(flag[0])
+                self.upload(buffer.name, np.zeros_like(flag))
+        return raised

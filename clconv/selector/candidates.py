@@ -88,7 +88,7 @@ class Planner:
             plan = relayout.around(plan)
         plan = Plan(plan.launches, False, plan.steps) if self.small else plan
         ms = cost.plan_ms(plan, self.device, self.rates)
-        if self.relayout and not relaid:
+        if self.relayout and not (relaid or plan.suits_layout):
             # Kernels read any layout, but in an unusual one they use only a little of each cache line.
             strided_bytes = sum(each.nbytes for each in self.relayout.stand_ins.values())
             ms += cost.strided_ms(strided_bytes, self.device, self.rates)

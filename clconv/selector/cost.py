@@ -10,11 +10,16 @@ OVERLAP = 3
 UNWEIGHTED = Weights()
 
 
+def overlapped(first: float, second: float, third: float = 0) -> float:
+    total: float = (first**OVERLAP + second**OVERLAP + third**OVERLAP) ** (1 / OVERLAP)
+    return total
+
+
 def launch_ms(launch: Launch, specialised: bool, device: Device, rates: Rates) -> float:
     """The busiest compute unit is bound by its instructions, by stalls that nothing hides, or by memory."""
     work, weights = launch.work, rates.kernels.get(launch.file, UNWEIGHTED)
     instructions = (
-        work.multiplies * weights.multiplies
+        (work.mma_slots or work.multiplies) * weights.multiplies
         + work.overhead * weights.overhead * (1 if specialised else weights.general)
         + work.storing * weights.storing
         + work.scattered * weights.scattered
@@ -31,12 +36,13 @@ def launch_ms(launch: Launch, specialised: bool, device: Device, rates: Rates) -
     issuing_ns = groups * bundles * instructions * rates.instruction_ns
     stalling_ns = rounds * (instructions * rates.alone_instruction_ns + work.waits * rates.wait_ns)
     moving_ns = work.traffic_bytes / (work.efficiency * rates.unit_gb_per_s * device.compute_units)
-    total_ns: float = (issuing_ns**OVERLAP + stalling_ns**OVERLAP + moving_ns**OVERLAP) ** (1 / OVERLAP)
-    return rates.launch_us * 1e-3 + total_ns * 1e-6
+    return rates.launch_us * 1e-3 + overlapped(issuing_ns, stalling_ns, moving_ns) * 1e-6
 
 
 def plan_ms(plan: Plan, device: Device, rates: Rates) -> float:
-    return sum(launch_ms(launch, plan.specialised, device, rates) for launch in plan.launches)
+    """The host starts the next kernels while the device runs one, so the slower of the two sets the pace."""
+    running = sum(launch_ms(launch, plan.specialised, device, rates) for launch in plan.launches)
+    return overlapped(running, len(plan.launches) * rates.enqueue_us * 1e-3)
 
 
 def strided_ms(nbytes: int, device: Device, rates: Rates) -> float:

@@ -36,6 +36,7 @@ class Rates:
     wait_ns: float
     unit_gb_per_s: float
     launch_us: float
+    enqueue_us: float
     strided_passes: float
     unit_registers: int
     unit_local_bytes: int

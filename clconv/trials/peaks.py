@@ -12,11 +12,18 @@ from clconv.trials import stopwatch
 STEPS = 2048
 # The work-items for each compute unit, and the vectors' bytes. No one width suits every CPU's compiler.
 FORMS = {"cpu": (1024, (0, 32, 64)), "gpu": (16384, (0,))}
+MMA_ITEMS = 2048
 COPY_BYTES = 2**28  # past the caches
 
 
-def gflop_per_s(index: int, dtype: str) -> float:
+def gflop_per_s(index: int, precision: str) -> float:
+    """The tensor cores' rate if they take this precision as it is, and otherwise plain arithmetic's."""
     context = open_index(index)
+    if precision in peaks.FORMATS and "mma" in context.device.features:
+        return flops_rate(
+            matrix_multiplier(context, precision, MMA_ITEMS * context.device.compute_units, STEPS)
+        )
+    dtype = "float64" if precision == "fp64" else "float32"
     items, vectors = FORMS["cpu" if context.device.type == "cpu" else "gpu"]
     widths = [nbytes // np.dtype(dtype).itemsize or 1 for nbytes in vectors]
     items *= context.device.compute_units
@@ -43,6 +50,16 @@ def multiplier(context: Context, dtype: str, width: int, items: int, steps: int)
     executor.download("output", totals)
     if (totals != sum(range(steps, steps + peaks.CHAINS))).any():
         raise Error("Its multiply-adds gave wrong sums.")
+    return executor
+
+
+def matrix_multiplier(context: Context, precision: str, items: int, steps: int) -> Executor:
+    executor = Executor(context, peaks.multiplying_matrices(context.device, precision, items, steps))
+    totals = np.empty(4 * items, np.float32)
+    executor.run()
+    executor.download("output", totals)
+    if (totals != peaks.CHAINS * steps * peaks.FORMATS[precision].terms).any():
+        raise Error("Its tensor cores gave wrong sums.")
     return executor
 
 

@@ -36,7 +36,7 @@ class ConvStand:
         random = np.random.default_rng(0)
         shapes = {"input": problem.input_shape, "weights": problem.weight_shape, "bias": (problem.filters,)}
         x, w, bias = (
-            np.resize(random.standard_normal(min(PERIOD, prod(shape)), problem.dtype), shape)
+            np.resize(random.standard_normal(min(PERIOD, prod(shape))).astype(problem.dtype), shape)
             for shape in shapes.values()
         )
         self.expected = reference.Expected(problem, x, w, bias if problem.bias else None, REFERENCE_SHARE)

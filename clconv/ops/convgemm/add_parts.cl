@@ -6,7 +6,7 @@
 #include "convgemm/output.cl"
 
 KERNEL void add_parts(const Extents extents, __global const REAL4 *restrict parts,
-                      __global const REAL *restrict bias, __global REAL *restrict output)
+                      __global const STORED *restrict bias, __global STORED *restrict output)
 {
     INDEX rest = get_global_id(0);
     const INDEX quad = peel(&rest, COLS / 4), row = peel(&rest, FILTERS), group = rest;

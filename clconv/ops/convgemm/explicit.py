@@ -26,7 +26,7 @@ class ExplicitConvgemm:
 
     def plan(self, problem: Conv, device: Device, config: gemm.Tiling) -> Plan | Unsupported:
         positions = problem.batch * problem.plane
-        column_bytes = problem.groups * problem.terms * problem.item_bytes
+        column_bytes = problem.groups * problem.terms * problem.sum_bytes
         cols = slab_width(problem, device, positions, column_bytes, config.cols)
         if isinstance(cols, Unsupported):
             return cols
@@ -39,7 +39,7 @@ class ExplicitConvgemm:
             "convgemm/im2col.cl",
             "im2col",
             stage="im2col",
-            defines={**tensors.types, "STEP": TERMS_PER_ITEM, "B_VECTOR": 1},
+            defines={**tensors.types, "STEP": TERMS_PER_ITEM, "B_VECTOR": 1, "CHANNELS_LAST": 0},
             extents=extents | {"COLS": cols},
             arguments=(),
             groups=ceil_div(problem.groups * ceil_div(problem.terms, TERMS_PER_ITEM) * cols, group_size),
@@ -53,11 +53,11 @@ class ExplicitConvgemm:
             ),
         )
         multiply = gemm.multiply(
-            gemm.Product(problem.groups, problem.group_filters, cols, problem.terms, problem.item_bytes),
+            gemm.Product(problem.groups, problem.group_filters, cols, problem.terms, problem.sum_bytes),
             config,
             device,
             file="convgemm/explicit.cl",
-            defines=tensors.types,
+            defines={**tensors.types, "CHANNELS_LAST": 0},
             extents=extents,
             arguments=(),
             traffic_bytes=slab.nbytes + tensors.weights.nbytes + tensors.output.nbytes // len(starts),
@@ -69,4 +69,4 @@ class ExplicitConvgemm:
                 replace(im2col, arguments=(tensors.input, slab, first)),
                 replace(multiply, arguments=(tensors.weights, slab, tensors.bias, tensors.output, first)),
             ]
-        return plan_within(problem, device, launches)
+        return plan_within(device, launches)

@@ -6,7 +6,7 @@
 // Extents     TERMS, COLS, and those of windows.cl
 #include "convgemm/windows.cl"
 
-KERNEL void im2col(const Extents extents, __global const REAL *restrict input, __global REAL *restrict slab,
+KERNEL void im2col(const Extents extents, __global const STORED *restrict input, __global REAL *restrict slab,
                    const INDEX first_col)
 {
     INDEX rest = get_global_id(0);

@@ -17,23 +17,32 @@ def adjoining(axes: Iterable[tuple[int, int]]) -> int:
     return run
 
 
-def quads_adjoin(problem: Conv, pitch: dict[str, int]) -> bool:
-    """Whether every four output positions are aligned neighbours in a tensor with these pitches."""
+def is_pointwise(problem: Conv) -> bool:
+    """Whether each output position reads just the input position of the same number."""
+    return all(axis.taps == axis.stride == 1 and axis.padded == axis.size for axis in problem.axes)
+
+
+def adjoining_positions(problem: Conv, pitch: dict[str, int]) -> int:
+    """How many output positions at a time are aligned neighbours in a tensor with these pitches."""
     extents = [problem.batch, *(axis.outputs for axis in problem.volume)]
-    return adjoining(zip(reversed(extents), (pitch[letter] for letter in "whdn"), strict=True)) % 4 == 0
+    return adjoining(zip(reversed(extents), (pitch[letter] for letter in "whdn"), strict=True))
 
 
 @lru_cache(maxsize=8)
-def matrix_extents(problem: Conv) -> dict[str, int]:
+def matrix_extents(problem: Conv, channels_last: bool = False) -> dict[str, int]:
     tensors = tensors_of(problem)
-    extents = [problem.group_channels, *(axis.taps for axis in problem.volume)]
-    term_axes = zip(reversed(extents), (tensors.weight_pitch[letter] for letter in "whdi"), strict=True)
+    extents = dict(
+        zip("idhw", [problem.group_channels, *(axis.taps for axis in problem.volume)], strict=True)
+    )
+    term_axes = (
+        (extents[each], tensors.weight_pitch[each]) for each in ("iwhd" if channels_last else "whdi")
+    )
     return tensors.extents | {
         "TERMS": problem.terms,
         "POSITIONS": problem.batch * problem.plane,
         "PADDED": int(any(axis.padded > axis.size for axis in problem.axes)),
         "TERMS_ADJOIN": int(adjoining(term_axes) == problem.terms),
-        "QUADS_ADJOIN": int(quads_adjoin(problem, tensors.out_pitch)),
+        "QUADS_ADJOIN": int(adjoining_positions(problem, tensors.out_pitch) % 4 == 0),
     }
 
 

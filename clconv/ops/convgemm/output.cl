@@ -5,7 +5,9 @@
 //             QUADS_ADJOIN  whether every four positions are aligned neighbours in memory
 #include "tensors.cl"
 
-INLINE void store_c(const Extents extents, __global REAL *output, __global const REAL *bias, INDEX group,
+#define C_ITEM STORED
+
+INLINE void store_c(const Extents extents, __global STORED *output, __global const STORED *bias, INDEX group,
                     INDEX row, INDEX col, INDEX first_col, REAL4 sums)
 {
     const INDEX filter = group * FILTERS + row, first = first_col + col;
@@ -16,10 +18,10 @@ INLINE void store_c(const Extents extents, __global REAL *output, __global const
     output += filter * OUT_PITCH_C;
     if (QUADS_ADJOIN) {
         if (first < POSITIONS)
-            store_aligned(output + output_offset(extents, 0, nth_position(extents, first)), values, 4);
+            store_items(output + output_offset(extents, 0, nth_position(extents, first)), values, 4);
     } else {
         UNROLL(i, 4)
             if (first + i < POSITIONS)
-                output[output_offset(extents, 0, nth_position(extents, first + i))] = values[i];
+                store_item(output + output_offset(extents, 0, nth_position(extents, first + i)), values[i]);
     }
 }

@@ -1,30 +1,31 @@
 // Operand a of the GEMM core, read from the weights where they lie: a matrix is a group, a row is a
-// filter, and terms are numbered in the order channel, tap_d, tap_h, tap_w.
+// filter, and terms.cl numbers the terms.
 //
-// Extents     TERMS_ADJOIN   whether a filter's terms are neighbours in memory, as in OIHW
-#include "tensors.cl"
+// Extents     TERMS_ADJOIN   whether a filter's terms are neighbours in memory, in that order
+#include "convgemm/terms.cl"
 
+#define A_ITEM STORED
 #define A_ALONG_TERMS 1
 
-INLINE INDEX term_offset(const Extents extents, INDEX term)
+INLINE Source find_a(const Extents extents, INDEX group, INDEX row, INDEX number)
 {
-    if (TERMS_ADJOIN)
-        return term;
-    const INDEX tap_w = peel(&term, TAPS_W), tap_h = peel(&term, TAPS_H), tap_d = peel(&term, TAPS_D);
-    return weight_offset(extents, 0, term, tap_d, tap_h, tap_w);
+    const Term term = nth_term(extents, number);
+    const INDEX filter = group * FILTERS + (exists(row, ROWS, TILE_ROWS) ? row : 0);
+    const INDEX offset =
+        TERMS_ADJOIN ? number : weight_offset(extents, 0, term.channel, term.d, term.h, term.w);
+    return (Source){filter * WEIGHT_PITCH_O + offset, exists(number, TERMS, STEP)};
 }
 
-INLINE void load_a(REAL values[4], const Extents extents, __global const REAL *weights, INDEX group,
+INLINE void load_a(REAL values[4], const Extents extents, __global const STORED *weights, INDEX group,
                    INDEX row, INDEX term)
 {
-    weights += (group * FILTERS + (exists(row, ROWS, TILE_ROWS) ? row : 0)) * WEIGHT_PITCH_O;
-    UNROLL(i, 4) values[i] = 0;
     if (TERMS_ADJOIN & (TERMS % 4 == 0)) {
-        if (exists(term, TERMS, STEP))
-            load_aligned(values, weights + term, 4);
+        const Source quad = find_a(extents, group, row, term);
+        load_items(values, weights + quad.offset, 4, quad.exists);
     } else {
-        UNROLL(i, 4)
-            if (exists(term + i, TERMS, STEP))
-                values[i] = weights[term_offset(extents, term + i)];
+        UNROLL(i, 4) {
+            const Source one = find_a(extents, group, row, term + i);
+            values[i] = load_item(weights + one.offset, one.exists);
+        }
     }
 }

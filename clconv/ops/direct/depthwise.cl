@@ -4,6 +4,7 @@
 // Work-item   owns ITEM_FILTERS x ITEM_H x ITEM_W outputs of one group. For each channel and depth tap it
 //             reads each weight, and each input row under its windows, once.
 // Defines     ITEM_FILTERS (divides FILTERS), ITEM_H, ITEM_W
+//             CHANNELS_LAST   whether neighbouring work-items take neighbouring filters, not columns
 //             IN_VECTOR   input values in one aligned load; it divides IN_W and ITEM_W * STRIDE_W
 //             SKEW        columns from such an aligned start to the first window's corner
 //             TAPS, STRIDE and DILATION of tensors.cl, and those of runs.cl
@@ -14,20 +15,20 @@
 #define ROW_VECTORS CEIL_DIV(SKEW + SPAN_W, IN_VECTOR)
 
 INLINE void add_layer(REAL sums[ITEM_FILTERS][ITEM_H][ITEM_W], const Extents extents,
-                      __global const REAL *input, __global const REAL *weights, Position start)
+                      __global const STORED *input, __global const STORED *weights, Position start)
 {
     REAL taps[ITEM_FILTERS][TAPS_H][TAPS_W];
     UNROLL(f, ITEM_FILTERS) UNROLL(tap_h, TAPS_H) UNROLL(tap_w, TAPS_W)
-        taps[f][tap_h][tap_w] = weights[weight_offset(extents, f, 0, 0, tap_h, tap_w)];
+        taps[f][tap_h][tap_w] = load_item(weights + weight_offset(extents, f, 0, 0, tap_h, tap_w), true);
 
     input += input_offset(extents, 0, start);
     UNROLL(row, SPAN_H) {
         // The compiler drops the loads that a stride or a dilation leaves unused.
-        REAL values[ROW_VECTORS * IN_VECTOR] = {0};
+        REAL values[ROW_VECTORS * IN_VECTOR];
         UNROLL(vector, ROW_VECTORS) {
             const int col = vector * IN_VECTOR;
-            if (in_input(extents, moved(start, 0, row, col)))
-                load_aligned(values + col, input + row * IN_PITCH_H + col * IN_PITCH_W, IN_VECTOR);
+            load_items(values + col, input + row * IN_PITCH_H + col * IN_PITCH_W, IN_VECTOR,
+                       in_input(extents, moved(start, 0, row, col)));
         }
         UNROLL(y, ITEM_H) {
             const int below = row - y * STRIDE_H, tap_h = below / DILATION_H;
@@ -40,16 +41,19 @@ INLINE void add_layer(REAL sums[ITEM_FILTERS][ITEM_H][ITEM_W], const Extents ext
     }
 }
 
-BLOCK_KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
-                           __global const REAL *restrict weights, __global const REAL *restrict bias,
-                           __global REAL *restrict output)
+BLOCK_KERNEL void convolve(const Extents extents, __global const STORED *restrict input,
+                           __global const STORED *restrict weights, __global const STORED *restrict bias,
+                           __global STORED *restrict output)
 {
     Position first;
     INDEX rest = get_global_id(0);
+    const INDEX blocks = GROUPS * FILTERS / ITEM_FILTERS;
+    INDEX filter = CHANNELS_LAST ? peel(&rest, blocks) * ITEM_FILTERS : 0;
     first.w = peel(&rest, CEIL_DIV(OUT_W, ITEM_W)) * ITEM_W;
     first.h = peel(&rest, CEIL_DIV(OUT_H, ITEM_H)) * ITEM_H;
     first.d = peel(&rest, OUT_D);
-    const INDEX filter = peel(&rest, GROUPS * FILTERS / ITEM_FILTERS) * ITEM_FILTERS;
+    if (!CHANNELS_LAST)
+        filter = peel(&rest, blocks) * ITEM_FILTERS;
     first.image = rest;
     if (first.image >= BATCH)
         return;

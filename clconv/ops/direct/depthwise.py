@@ -14,6 +14,7 @@ MOST_CHANNELS = 8
 # The code is unrolled over a plane's taps, and over the rows and columns under a work-item's windows.
 MOST_TAPS = 81
 MOST_SPAN = 64
+WIDEST_SPREAD = 4  # weights come from the cache, so lanes that read further apart lose no more
 BLOCKS = ((8, 2, 4), (4, 2, 4), (2, 4, 4), (4, 4, 2), (2, 7, 1), (1, 1, 1))  # at most: filters, rows, columns
 
 
@@ -67,6 +68,11 @@ class DepthwiseDirect:
         loads = min(span_h, config.rows * height.taps) * min(
             ceil_div(skew + span_w, vector), config.cols * width.taps
         )
+        # Each load counts by how far apart neighbouring lanes read.
+        spread = loads * config.cols * width.stride
+        if problem.channels_last:
+            weights_apart = min(WIDEST_SPREAD, config.filters * tensors.weight_pitch["o"])
+            spread = loads * problem.group_channels + config.filters * taps * weights_apart
         group_size = plain_group_size(device)
         launch = Launch(
             "direct/depthwise.cl",
@@ -79,6 +85,7 @@ class DepthwiseDirect:
                 "ITEM_FILTERS": config.filters,
                 "ITEM_H": config.rows,
                 "ITEM_W": config.cols,
+                "CHANNELS_LAST": int(problem.channels_last),
                 "IN_VECTOR": vector,
                 "SKEW": skew,
             },
@@ -90,11 +97,12 @@ class DepthwiseDirect:
                 multiplies=layers * taps * block,
                 overhead=60 + 4 * layers * (loads + config.filters * taps),
                 waits=layers,
-                registers=(block + min(config.filters * taps, 128) + 2 * span_w) * problem.item_bytes // 4
+                registers=(block + min(config.filters * taps, 128) + 2 * span_w) * problem.sum_bytes // 4
                 + 16,
                 traffic_bytes=problem.least_bytes,
                 storing=4 * block,
-                scattered=4 * layers * loads * config.cols * width.stride,
+                scattered=4 * layers * spread,
             ),
         )
-        return plan_within(problem, device, [launch])
+        suits_layout = problem.channels_last and problem.channels == problem.filters == problem.groups
+        return plan_within(device, [launch], suits_layout)

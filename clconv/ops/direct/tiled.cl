@@ -50,7 +50,7 @@ INLINE Position plane_position(const Extents extents, INDEX plane, INDEX h, INDE
 }
 
 // A work-item takes one cell through all of the step's layers: one address, many loads in flight.
-INLINE void load_patch(__local REAL *patch, const Extents extents, __global const REAL *input, Tile tile,
+INLINE void load_patch(__local REAL *patch, const Extents extents, __global const STORED *input, Tile tile,
                        Step step)
 {
     for (uint cell = get_local_id(0); cell < PATCH_CELLS; cell += GROUP_SIZE) {
@@ -65,13 +65,14 @@ INLINE void load_patch(__local REAL *patch, const Extents extents, __global cons
             const Position at = moved(top, peel(&channel, TAPS_D) * DILATION_D, 0, 0);
             const bool inside = exists(plane, PLANES, LANES_PLANES) & in_input(extents, at)
                               & exists(step.layer + i, LAYERS, STEP_LAYERS);
-            values[i] = inside ? input[input_offset(extents, tile.group * CHANNELS + channel, at)] : 0;
+            const INDEX offset = input_offset(extents, tile.group * CHANNELS + channel, at);
+            values[i] = load_item(input + offset, inside);
         }
         UNROLL(i, STEP_LAYERS) patch[i * PATCH_CELLS + cell] = values[i];
     }
 }
 
-INLINE void load_taps(__local REAL *taps, const Extents extents, __global const REAL *weights, Tile tile,
+INLINE void load_taps(__local REAL *taps, const Extents extents, __global const STORED *weights, Tile tile,
                       Step step)
 {
     for (uint slot = get_local_id(0); slot < STEP_TERMS * LANES_FILTERS; slot += GROUP_SIZE) {
@@ -88,7 +89,7 @@ INLINE void load_taps(__local REAL *taps, const Extents extents, __global const 
         REAL values[ITEM_FILTERS];
         UNROLL(f, ITEM_FILTERS) {
             const bool wanted = inside & exists(filter + f, FILTERS, TILE_FILTERS);
-            values[f] = wanted ? weights[first + f * WEIGHT_PITCH_O] : 0;
+            values[f] = load_item(weights + (first + f * WEIGHT_PITCH_O), wanted);
         }
         UNROLL(f, ITEM_FILTERS) taps[term * TAPS_PITCH + first_in_tile + f] = values[f];
     }
@@ -114,9 +115,9 @@ INLINE void add_layer(Filters sums[ITEM_H][ITEM_W], __local const REAL *window, 
     }
 }
 
-BLOCK_KERNEL void convolve(const Extents extents, __global const REAL *restrict input,
-                           __global const REAL *restrict weights, __global const REAL *restrict bias,
-                           __global REAL *restrict output)
+BLOCK_KERNEL void convolve(const Extents extents, __global const STORED *restrict input,
+                           __global const STORED *restrict weights, __global const STORED *restrict bias,
+                           __global STORED *restrict output)
 {
     __local REAL patch[STEP_LAYERS * PATCH_CELLS] __attribute__((aligned(16)));
     __local REAL taps[STEP_TERMS * TAPS_PITCH] __attribute__((aligned(16)));

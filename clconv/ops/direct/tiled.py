@@ -144,7 +144,7 @@ class TiledDirect:
 
     def plan(self, problem: Conv, device: Device, config: Blocking) -> Plan | Unsupported:
         depth, height, width = problem.volume
-        room_items = min(device.local_bytes, MOST_LOCAL_BYTES) // problem.item_bytes
+        room_items = min(device.local_bytes, MOST_LOCAL_BYTES) // problem.sum_bytes
         step = fit_step(problem, config, room_items)
         layers, layer_items = problem.group_channels * depth.taps, step.layer_items
         step_layers = even_share(layers, min(MOST_STEP_LAYERS, room_items // layer_items))
@@ -180,10 +180,10 @@ class TiledDirect:
             arguments=(tensors.input, tensors.weights, tensors.bias, tensors.output),
             groups=groups,
             group_size=config.group_size,
-            local_bytes=step_layers * layer_items * problem.item_bytes,
+            local_bytes=step_layers * layer_items * problem.sum_bytes,
             work=estimate_work(problem, step, step_layers, steps),
         )
-        return plan_within(problem, device, [launch])
+        return plan_within(device, [launch])
 
 
 def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int) -> Work:
@@ -201,7 +201,7 @@ def estimate_work(problem: Conv, step: Step, step_layers: int, steps: int) -> Wo
         multiplies=steps * step_layers * step.taps * config.block,
         overhead=steps * (loading + step_layers * (3 * local_reads + 8)),
         waits=steps * (patch_rounds + tap_rounds),
-        registers=(config.block + 32) * problem.item_bytes // 4 + 24,
+        registers=(config.block + 32) * problem.sum_bytes // 4 + 24,
         traffic_bytes=problem.least_bytes,
         storing=4 * config.block,
         scattered=steps * step_layers * step.taps * (config.item_w > 1),

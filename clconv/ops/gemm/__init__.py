@@ -70,7 +70,7 @@ class Product(NamedTuple):
     rows: int
     cols: int
     terms: int
-    item_bytes: int
+    sum_bytes: int
     parts: int = 1
     chain_terms: int | None = None
 
@@ -128,12 +128,12 @@ def multiply(
         arguments=arguments,
         groups=tiles * product.matrices * product.parts,
         group_size=tiling.lanes,
-        local_bytes=2 * tiling.step * (tiling.rows + 4 + tiling.cols) * product.item_bytes,
+        local_bytes=2 * tiling.step * (tiling.rows + 4 + tiling.cols) * product.sum_bytes,
         work=Work(
             multiplies=block * part_terms,
             overhead=steps * (3 * tiling.local_reads + loading) + 2 * block * chains,
             waits=steps + 1,
-            registers=values_alive * product.item_bytes // 4 + 32,
+            registers=values_alive * product.sum_bytes // 4 + 32,
             traffic_bytes=traffic_bytes,
             storing=block * c_cost,
         ),

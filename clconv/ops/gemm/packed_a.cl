@@ -1,6 +1,7 @@
 // Operand a of tiled.cl, from a workspace laid out as [matrix][TERMS][ROWS]. ROWS is a multiple of 4.
 #include "common.cl"
 
+#define A_ITEM REAL
 #define A_ALONG_TERMS 0
 
 INLINE void load_a(REAL values[4], const Extents extents, __global const REAL *a, INDEX matrix, INDEX row,

@@ -1,6 +1,7 @@
 // Operand b of tiled.cl, from a workspace laid out as [matrix][TERMS][COLS]. COLS is a multiple of 4.
 #include "common.cl"
 
+#define B_ITEM REAL
 #define B_VECTOR 4
 
 typedef INDEX Column;  // the offset of the column's first term

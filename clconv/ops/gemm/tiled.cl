@@ -1,7 +1,8 @@
 // The tiled GEMM core: a batch of products, with operands that the including file supplies.
 //
 // Maths       c[matrix, row, col] = sum over term of a[matrix, row, term] * b[matrix, term, col]
-// Operands    A_ALONG_TERMS   whether load_a's four values run along the terms, or along the rows
+// Operands    A_ITEM, B_ITEM, C_ITEM   their types in memory
+//             A_ALONG_TERMS   whether load_a's four values run along the terms, or along the rows
 //             load_a(values, extents, a, matrix, row, term)    zero past TERMS, anything past ROWS
 //             B_VECTOR        columns in one load_b: 1 or 4
 //             locate_b(extents, matrix, col, first_col)        the Column that a work-item keeps loading
@@ -35,8 +36,8 @@ typedef struct {
 INLINE uint a_quad_row(uint quad) { return A_ALONG_TERMS ? quad / (STEP / 4) : quad % (TILE_ROWS / 4) * 4; }
 INLINE uint a_quad_term(uint quad) { return A_ALONG_TERMS ? quad % (STEP / 4) * 4 : quad / (TILE_ROWS / 4); }
 
-INLINE void fetch(__private InFlight *next, const Extents extents, __global const REAL *a,
-                  __global const REAL *b, INDEX matrix, INDEX tile_row, Column column, INDEX first_term)
+INLINE void fetch(__private InFlight *next, const Extents extents, __global const A_ITEM *a,
+                  __global const B_ITEM *b, INDEX matrix, INDEX tile_row, Column column, INDEX first_term)
 {
     const uint lane = get_local_id(0);
     UNROLL(i, A_LOADS) {
@@ -77,9 +78,9 @@ INLINE void stash(__private const InFlight *next, __local REAL4 *a_tile, __local
     }
 }
 
-BLOCK_KERNEL void multiply(const Extents extents, __global const REAL *restrict a,
-                           __global const REAL *restrict b, __global const REAL *restrict bias,
-                           __global REAL *restrict c, const INDEX first_col)
+BLOCK_KERNEL void multiply(const Extents extents, __global const A_ITEM *restrict a,
+                           __global const B_ITEM *restrict b, __global const STORED *restrict bias,
+                           __global C_ITEM *restrict c, const INDEX first_col)
 {
     __local REAL4 a_tiles[2][STEP * A_PITCH], b_tiles[2][STEP * TILE_COLS / 4];
 

@@ -1,11 +1,24 @@
 """Plans that do nothing useful as fast as a device can: the limits that `bench` holds solvers against."""
 
+from typing import NamedTuple
+
 from clconv.device import Device
+from clconv.ops import mma
+from clconv.ops.mma.tilings import WARP
 from clconv.plan import Buffer, Launch, Plan, Work
 
 CHAINS = 12
 COPY_GROUP = 256
 VECTOR_BYTES = 16
+
+
+class Format(NamedTuple):
+    function: str
+    ones: int
+    terms: int
+
+
+FORMATS = {"tf32": Format("mma_tf32", 0x3F80_0000, 8), "fp16": Format("mma_f16", 0x3C00_3C00, 16)}
 
 
 def multiplying(device: Device, item_bytes: int, width: int, items: int, steps: int) -> Plan:
@@ -24,6 +37,24 @@ def multiplying(device: Device, item_bytes: int, width: int, items: int, steps: 
         groups,
         group_size,
         Work(CHAINS * steps * width, 0, 0, 0, 0),
+    )
+    return Plan((launch,))
+
+
+def multiplying_matrices(device: Device, precision: str, items: int, steps: int) -> Plan:
+    """`items` work-items, in whole warps, make `steps` products on each of CHAINS fragments."""
+    function, ones, terms = FORMATS[precision]
+    defines = mma.primitives(device) | {"CHAINS": CHAINS, "STEPS": steps, "ONES": ones}
+    launch = Launch(
+        "peaks/mma.cl",
+        "multiply",
+        "multiply",
+        {"REAL": "float", "INDEX": "int", "MMA": function, **defines},
+        {},
+        (Buffer("output", items * VECTOR_BYTES, "result"),),
+        items // WARP,
+        WARP,
+        Work(CHAINS * steps * 4 * terms, 0, 0, 0, 0),
     )
     return Plan((launch,))
 

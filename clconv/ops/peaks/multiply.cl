@@ -1,6 +1,6 @@
 // Nothing but multiply-adds, to measure how many a device can make.
 //
-// Maths       each of CHAINS sums takes `sum = sum * one + one` STEPS times, with `one` unknown to the compiler
+// Maths       each of CHAINS sums takes `sum = sum * one + one` STEPS times, with `one` given at run time
 // Work-item   stores its sums added up: the vector `CHAINS * (CHAINS - 1) / 2 + CHAINS * STEPS` in all lanes
 // Defines     VECTOR  REAL, or a vector of it      CHAINS  enough to hide a multiply-add's latency
 //             STEPS   a multiple of 16

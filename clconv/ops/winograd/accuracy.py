@@ -4,6 +4,7 @@ The worst data has one channel far larger than those after it. Each addition the
 size, and that channel's filter alone decides how much the transforms magnify the error.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 from math import inf, prod
 
@@ -12,7 +13,7 @@ import numpy as np
 from clconv.ops.winograd.matrices import transforms
 from clconv.problem import Axis, Conv
 
-ROUNDING = {"float32": 2.5e-8, "float64": 4.7e-17}  # the root mean square of one rounding's relative error
+ROUNDING = {4: 2.5e-8, 8: 4.7e-17}  # by a sum's bytes: the root mean square of one rounding's relative error
 TRANSFORM_ROUNDINGS = 8  # what the three transforms add to the error, counted as terms of the sum
 CHECKED_PLANE = 256  # from this many outputs, the bound holds for each channel of each image by itself
 # The error of n tiles passes its expected value by up to STRAY / sqrt(n) of it, as measured. Where only
@@ -35,10 +36,17 @@ LEAST_GAIN = {
 }
 
 
+@lru_cache(maxsize=8)
+def bound_of(problem: Conv) -> float:
+    """Winograd always works to float32's accuracy or better, whatever a lower precision would allow."""
+    held = problem if problem.precision == "fp64" else replace(problem, precision="fp32")
+    return held.error_bound("winograd")
+
+
 def most_gain(problem: Conv, chain: int) -> float:
     """The gain past which a sum of this many channels cannot keep the error bound, even with no margin."""
     roundings: float = (chain + TRANSFORM_ROUNDINGS) ** 0.5
-    return problem.error_bound("winograd") / (roundings * ROUNDING[problem.dtype])
+    return bound_of(problem) / (roundings * ROUNDING[problem.sum_bytes])
 
 
 def longest_chain(problem: Conv, tile_outputs: tuple[int, ...]) -> int:
@@ -48,8 +56,8 @@ def longest_chain(problem: Conv, tile_outputs: tuple[int, ...]) -> int:
     stray = STRAY if sum(count > 1 for count in tile_outputs) > 1 else STRAY_ALONG_ONE_AXIS
     margin = 1 + stray * (prod(tile_outputs) / outputs) ** 0.5
     gain = prod(axis_gain(*each, by_channel) for each in zip(problem.volume, tile_outputs, strict=True))
-    error = margin * gain * ROUNDING[problem.dtype]
-    return max(0, int((problem.error_bound("winograd") / error) ** 2) - TRANSFORM_ROUNDINGS)
+    error = margin * gain * ROUNDING[problem.sum_bytes]
+    return max(0, int((bound_of(problem) / error) ** 2) - TRANSFORM_ROUNDINGS)
 
 
 @lru_cache(maxsize=256)

@@ -9,7 +9,6 @@ from clconv.ops.winograd.tiles import Tile, tiles_along
 from clconv.problem import Conv
 
 MOST_TILE_POINTS = 144  # a transform holds a whole tile in registers
-SHORTEST_CHAIN = 32  # channels; breaking the sum more often costs more than a larger tile saves
 TILES_OFFERED = 4
 
 
@@ -20,9 +19,12 @@ class Outline(NamedTuple):
     least_gain: float
 
 
-def best_tiles(problem: Conv) -> Iterator[Tile]:
-    """The accurate tiles that take the fewest multiplications, and then the one with the smallest weights."""
-    chain, taps = min(SHORTEST_CHAIN, problem.group_channels), tuple(axis.taps for axis in problem.volume)
+def best_tiles(problem: Conv, chain: int) -> Iterator[Tile]:
+    """The tiles that take the fewest multiplications, and then the one with the smallest weights.
+
+    Each keeps the error bound where `chain` channels are summed in a row.
+    """
+    taps = tuple(axis.taps for axis in problem.volume)
 
     def accurate(ordered: Iterable[Outline]) -> Iterator[Tile]:
         return (Tile(each.outputs, taps) for each in ordered if longest_chain(problem, each.outputs) >= chain)

@@ -29,7 +29,7 @@ typedef struct {
 } InFlight;
 
 INLINE void fetch(__private InFlight *next, const Extents extents, __global const REAL *transformed,
-                  __global const REAL *input, Position corner, INDEX first_channel)
+                  __global const STORED *input, Position corner, INDEX first_channel)
 {
     const uint lane = get_local_id(0);
     UNROLL(i, U_LOADS) {
@@ -42,12 +42,12 @@ INLINE void fetch(__private InFlight *next, const Extents extents, __global cons
     }
     UNROLL(i, WINDOWS) {
         const INDEX channel = first_channel + lane / TILE_COLS + i * LANES_PER_TILE;
-        __global const REAL *window = input + input_offset(extents, channel, corner);
+        __global const STORED *window = input + input_offset(extents, channel, corner);
         UNROLL(h, 4) UNROLL(w, 4) {
             const bool inside = exists(channel, CHANNELS, STEP) & (corner.image < BATCH)
                               & in_input(extents, in_tile(extents, corner, 0, h, w));
             const INDEX offset = h * DILATION_H * IN_PITCH_H + w * DILATION_W * IN_PITCH_W;
-            next->windows[i][h][w] = inside ? window[offset] : 0;
+            next->windows[i][h][w] = load_item(window + offset, inside);
         }
     }
 }
@@ -83,8 +83,8 @@ INLINE void gather_tile(REAL sums[2][2], __local const REAL *products)
 }
 
 BLOCK_KERNEL void convolve(const Extents extents, __global const REAL *restrict transformed,
-                           __global const REAL *restrict input, __global const REAL *restrict weights,
-                           __global const REAL *restrict bias, __global REAL *restrict output,
+                           __global const STORED *restrict input, __global const STORED *restrict weights,
+                           __global const STORED *restrict bias, __global STORED *restrict output,
                            __global int *non_finite)
 {
     __local REAL4 shared[LOCAL_QUADS];
@@ -101,7 +101,7 @@ BLOCK_KERNEL void convolve(const Extents extents, __global const REAL *restrict 
     const Position tile = nth_tile(extents, first_col + lane % TILE_COLS);
     const Position corner = window_corner(extents, tile);
     __global const REAL *const group_u = transformed + group * CHANNELS * ROWS + first_row;
-    __global const REAL *const group_input = input + group * CHANNELS * IN_PITCH_C;
+    __global const STORED *const group_input = input + group * CHANNELS * IN_PITCH_C;
 
     REAL4 sums[ITEM_ROWS][ITEM_QUADS] = {{0}};
     InFlight next;

@@ -67,13 +67,13 @@ class FusedWinograd:
             arguments=(weights, tensors.input, tensors.weights, tensors.bias, tensors.output, NON_FINITE),
             groups=problem.groups * rows // config.rows * ceil_div(TILE.count(problem), config.cols),
             group_size=group_size,
-            local_bytes=local_items * problem.item_bytes,
+            local_bytes=local_items * problem.sum_bytes,
             work=Work(
                 multiplies=steps * config.step * config.block,
                 overhead=steps * (3 * config.local_reads + 6 * in_flight) + 12 * config.block,
                 waits=steps + 2,
-                registers=(config.block + in_flight + 24) * problem.item_bytes // 4 + 16,
+                registers=(config.block + in_flight + 24) * problem.sum_bytes // 4 + 16,
                 traffic_bytes=problem.least_bytes + weights.nbytes,
             ),
         )
-        return plan_within(problem, device, [weight_transform, convolve])
+        return plan_within(device, [weight_transform, convolve])

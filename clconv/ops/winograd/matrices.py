@@ -6,7 +6,7 @@ The points are multiples of 1/8, so float64 is exact here but for one division i
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from math import prod
+from math import ceil, log2, prod
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -35,6 +35,19 @@ class Transforms:
     input: Matrix
     weights: Matrix
     output: Matrix
+
+    def balanced(self) -> "Transforms":
+        """The same, with powers of two moved into A' so that no point exceeds the values it is made of."""
+        into, weighing = (
+            [2.0 ** ceil(log2(sum(map(abs, row)))) for row in each] for each in (self.input, self.weights)
+        )
+        return Transforms(
+            tuple(tuple(value / size for value in row) for row, size in zip(self.input, into, strict=True)),
+            tuple(
+                tuple(value / size for value in row) for row, size in zip(self.weights, weighing, strict=True)
+            ),
+            tuple(tuple(map(prod, zip(row, into, weighing, strict=True))) for row in self.output),
+        )
 
 
 def polynomial_with(roots: Iterable[float]) -> tuple[float, ...]:

@@ -2,22 +2,44 @@
 //
 // Layout      products: [point][GROUPS][ROWS][COLS]. Column 0 is tile `first_tile`.
 //             non_finite: set to 1 if a tile had to be recomputed
-// Work-item   owns one tile of one filter
-// Defines     those of tiles.cl, transform.cl and runs.cl
-// Extents     ROWS, COLS
+//             filter_units: [GROUPS * FILTERS], tile_units: [GROUPS][BLOCKS][COLS]; see halves.cl
+// Work-item   owns one tile of one filter. Neighbouring lanes cover SIDE_BY_SIDE filters, and SWEEP tiles
+//             are finished for all filters before the next. Where filters are neighbours in the output,
+//             that fills its cache lines while they are in the cache.
+// Defines     SIDE_BY_SIDE      SCALED, whether the products are of scaled halves
+//             and those of tiles.cl, transform.cl and runs.cl
+// Extents     ROWS, COLS, BLOCKS, SWEEP
 #include "runs.cl"
 #include "winograd/tiles.cl"
 #include "winograd/transform.cl"
 
+// Products are usually near 2^22 units for each channel. Where they all fall below 1/4, the large weights
+// have met only tiny inputs or the reverse, and those have lost digits as halves.
+INLINE bool is_faint(const Extents extents, REAL points[FROM_D][FROM_H][FROM_W], __global const float *units)
+{
+    REAL peak = 0;
+    float unit = 0;
+    UNROLL(d, FROM_D) UNROLL(h, FROM_H) UNROLL(w, FROM_W) peak = fmax(peak, fabs(points[d][h][w]));
+    for (INDEX block = 0; block < BLOCKS; ++block)
+        unit = fmax(unit, units[block * COLS]);
+    return peak < 0.25f * sqrt((float)CHANNELS) * unit;
+}
+
 KERNEL void transform_output(const Extents extents, __global const REAL *restrict products,
-                             __global const REAL *restrict input, __global const REAL *restrict weights,
-                             __global const REAL *restrict bias, __global REAL *restrict output,
+                             __global const float *restrict filter_units,
+                             __global const float *restrict tile_units,
+                             __global const STORED *restrict input, __global const STORED *restrict weights,
+                             __global const STORED *restrict bias, __global STORED *restrict output,
                              __global int *non_finite, const INDEX first_tile)
 {
     INDEX rest = get_global_id(0);
-    const INDEX col = peel(&rest, COLS), filter = rest, row = peel(&rest, FILTERS), group = rest;
+    const INDEX filter_in_band = peel(&rest, SIDE_BY_SIDE), col_in_sweep = peel(&rest, SWEEP);
+    const INDEX band = peel(&rest, CEIL_DIV(GROUPS * FILTERS, SIDE_BY_SIDE));
+    const INDEX filter = band * SIDE_BY_SIDE + filter_in_band, col = rest * SWEEP + col_in_sweep;
+    INDEX group = filter;
+    const INDEX row = peel(&group, FILTERS);
     const Position first = nth_tile(extents, first_tile + col);
-    if (group >= GROUPS || first.image >= BATCH)
+    if (group >= GROUPS || col >= COLS || first.image >= BATCH)
         return;
 
     products += (group * ROWS + row) * COLS + col;
@@ -26,13 +48,18 @@ KERNEL void transform_output(const Extents extents, __global const REAL *restric
         points[d][h][w] = products[((d * FROM_H + h) * FROM_W + w) * GROUPS * ROWS * COLS];
     transform(sums, points);
 
-    bool finite = true;
+    bool finite = true, faint = false;
+    if (SCALED) {
+        const float unit = filter_units[filter];
+        UNROLL(d, TO_D) UNROLL(h, TO_H) UNROLL(w, TO_W) sums[d][h][w] *= unit;
+        faint = unit != 0 && is_faint(extents, points, tile_units + group * BLOCKS * COLS + col);
+    }
     UNROLL(d, TO_D) UNROLL(h, TO_H) {
         UNROLL(w, TO_W) finite &= isfinite(sums[d][h][w]);
         store_run(extents, output, bias, filter, in_tile(extents, first, d, h, 0), sums[d][h]);
     }
-    if (!finite) {
+    if (!finite)
         *non_finite = 1;
+    if (!finite || faint)
         recompute_tile(extents, input, weights, bias, output, filter, first);
-    }
 }

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
+from typing import Generic, TypeVar
 
 from clconv.device import Device
-from clconv.errors import shape_text
 from clconv.integers import ceil_div, round_up
 from clconv.ops import gemm
 from clconv.ops.limits import plain_group_size, plan_within, slab_width
@@ -19,14 +19,18 @@ from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
 
 LIKELY_TILINGS = 2
+CHANNELS_LAST_ORDER = (8, 64)  # SIDE_BY_SIDE and SWEEP of output.cl
+SHORTEST_CHAIN = 32  # channels; breaking the sum more often costs more than a larger tile saves
+
+AnyTiling = TypeVar("AnyTiling")
 
 
 @dataclass(frozen=True)
-class Staging:
+class Staging(Generic[AnyTiling]):
     """A Winograd tile and the tiling of its GEMMs. There is no tile where none is accurate enough."""
 
     tile: Tile | None
-    tiling: gemm.Tiling
+    tiling: AnyTiling
 
     def __str__(self) -> str:
         return f"{self.tile}, {self.tiling}"
@@ -39,30 +43,28 @@ class StagedWinograd:
     algo = "winograd"
     shortlist = 2 * LIKELY_TILINGS
 
-    def configs(self, problem: Conv, device: Device) -> Iterator[Staging]:
+    def configs(self, problem: Conv, device: Device) -> Iterator[Staging[gemm.Tiling]]:
         """Each tile with its likeliest tilings, then the rest. A tile is judged only when it is reached."""
-        rest: list[Staging] = []
-        for tile in () if tiles.refusal(problem) else best_tiles(problem):
+        rest: list[Staging[gemm.Tiling]] = []
+        for tile in (
+            () if tiles.refusal(problem) else best_tiles(problem, min(SHORTEST_CHAIN, problem.group_channels))
+        ):
             matrices, cols = tile.points * problem.groups, tile.count(problem)
             tilings = gemm.tilings_for(matrices, problem.group_filters, cols, device)
             yield from (Staging(tile, tiling) for tiling in tilings[:LIKELY_TILINGS])
             rest += [Staging(tile, tiling) for tiling in tilings[LIKELY_TILINGS:]]
         yield from rest or [Staging(None, gemm.TILINGS[0])]
 
-    def plan(self, problem: Conv, device: Device, config: Staging) -> Plan | Unsupported:
+    def plan(self, problem: Conv, device: Device, config: Staging[gemm.Tiling]) -> Plan | Unsupported:
         if refusal := tiles.refusal(problem):
             return refusal
         tile, tiling = config.tile, config.tiling
         if tile is None:
-            kernel = shape_text(axis.taps for axis in problem.axes)
-            return Unsupported(
-                f"has no tile for a kernel of {kernel} that fits in registers and keeps the "
-                f"{problem.precision} error bound"
-            )
+            return tiles.no_tile(problem)
         rows = round_up(problem.group_filters, 4)
         weights, weight_transform = tiles.transform_weights(problem, device, tile, rows)
-        input_bytes = tile.points * problem.channels * problem.item_bytes
-        product_bytes = tile.points * problem.groups * rows * problem.item_bytes
+        input_bytes = tile.points * problem.channels * problem.sum_bytes
+        product_bytes = tile.points * problem.groups * rows * problem.sum_bytes
         count = tile.count(problem)
         cols = slab_width(
             problem, device, count, input_bytes + product_bytes, tiling.cols, weights.nbytes + 4
@@ -76,7 +78,7 @@ class StagedWinograd:
         chain = max(tiling.step, longest_chain(problem, tile.outputs) // tiling.step * tiling.step)
         multiply = gemm.multiply(
             gemm.Product(
-                tile.points * problem.groups, rows, cols, problem.group_channels, problem.item_bytes, 1, chain
+                tile.points * problem.groups, rows, cols, problem.group_channels, problem.sum_bytes, 1, chain
             ),
             tiling,
             device,
@@ -99,9 +101,9 @@ class StagedWinograd:
             launches += [
                 replace(before, arguments=(tensors.input, inputs, first)),
                 multiply,
-                replace(after, arguments=(products, *results, first)),
+                replace(after, arguments=(products, None, None, *results, first)),
             ]
-        return plan_within(problem, device, launches)
+        return plan_within(device, launches)
 
 
 @lru_cache(maxsize=8)
@@ -120,7 +122,7 @@ def transform_input(problem: Conv, device: Device, tile: Tile, cols: int, traffi
             multiplies=tile.transform_cost("input"),
             overhead=60 + (8 + 4 * tile.outputs[-1]) * tile.points,
             waits=1,
-            registers=tile.points * problem.item_bytes // 4 + 24,
+            registers=tile.points * problem.sum_bytes // 4 + 24,
             traffic_bytes=traffic_bytes,
         ),
     )
@@ -128,25 +130,33 @@ def transform_input(problem: Conv, device: Device, tile: Tile, cols: int, traffi
 
 @lru_cache(maxsize=8)
 def transform_output(
-    problem: Conv, device: Device, tile: Tile, rows: int, cols: int, traffic_bytes: int
+    problem: Conv, device: Device, tile: Tile, rows: int, cols: int, traffic_bytes: int, blocks: int = 0
 ) -> Launch:
-    group_size = plain_group_size(device)
+    """`blocks` counts the units of each tile, where the products are of scaled halves."""
+    group_size, scaled = plain_group_size(device), blocks > 0
     run = tensors_of(problem).run_defines(tile.outputs[-1], problem.axes[-1].dilation)
+    side_by_side, sweep = CHANNELS_LAST_ORDER if problem.channels_last else (1, cols)
     stores = prod(tile.outputs) // run["OUT_VECTOR"]
     return Launch(
         "winograd/output.cl",
         "transform_output",
         stage="output transform",
-        defines={**tile.defines(problem), **tiles.transform_defines(tile, "output"), **run},
-        extents=tile.extents(problem) | {"ROWS": rows, "COLS": cols},
+        defines={
+            **tile.defines(problem),
+            **tiles.transform_defines(tile, "output", scaled),
+            **run,
+            "SIDE_BY_SIDE": side_by_side,
+            "SCALED": int(scaled),
+        },
+        extents=tile.extents(problem) | {"ROWS": rows, "COLS": cols, "BLOCKS": blocks, "SWEEP": sweep},
         arguments=(),
-        groups=ceil_div(problem.filters * cols, group_size),
+        groups=ceil_div(round_up(problem.filters, side_by_side) * round_up(cols, sweep), group_size),
         group_size=group_size,
         work=Work(
             multiplies=tile.transform_cost("output"),
-            overhead=60 + 4 * tile.points + 12 * tile.outputs[-1] * stores,
+            overhead=60 + 4 * tile.points + 12 * (1 if problem.channels_last else tile.outputs[-1]) * stores,
             waits=1,
-            registers=tile.points * problem.item_bytes // 4 + 24,
+            registers=tile.points * problem.sum_bytes // 4 + 24,
             traffic_bytes=traffic_bytes,
         ),
     )

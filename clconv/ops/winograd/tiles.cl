@@ -28,7 +28,7 @@ INLINE Position in_tile(const Extents extents, Position first, INDEX d, INDEX h,
     return moved(first, d * DILATION_D, h * DILATION_H, w * DILATION_W);
 }
 
-INLINE REAL plain_sum(const Extents extents, __global const REAL *input, __global const REAL *weights,
+INLINE REAL plain_sum(const Extents extents, __global const STORED *input, __global const STORED *weights,
                       INDEX filter, Position corner)
 {
     REAL sum = 0;
@@ -39,22 +39,24 @@ INLINE REAL plain_sum(const Extents extents, __global const REAL *input, __globa
         const INDEX tap_d = peel(&channel, TAPS_D);
         const Position at = in_tile(extents, corner, tap_d, tap_h, tap_w);
         const INDEX offset = input_offset(extents, filter / FILTERS * CHANNELS + channel, at);
-        const REAL value = in_input(extents, at) ? input[offset] : 0;
-        sum = weights[weight_offset(extents, filter, channel, tap_d, tap_h, tap_w)] * value + sum;
+        const REAL value = load_item(input + offset, in_input(extents, at));
+        const INDEX tap = weight_offset(extents, filter, channel, tap_d, tap_h, tap_w);
+        sum = load_item(weights + tap, true) * value + sum;
     }
     return sum;
 }
 
 // The transforms mix a tile's values, so one NaN or Inf reaches outputs whose windows never hold it.
 // The owner of a tile that came out non-finite calls this to store the plain sums over it.
-INLINE void recompute_tile(const Extents extents, __global const REAL *input, __global const REAL *weights,
-                           __global const REAL *bias, __global REAL *output, INDEX filter, Position first)
+INLINE void recompute_tile(const Extents extents, __global const STORED *input,
+                           __global const STORED *weights, __global const STORED *bias,
+                           __global STORED *output, INDEX filter, Position first)
 {
     KEEP_LOOP for (int i = 0; i < TILE_D * TILE_H * TILE_W; ++i) {
         const Position at = in_tile(extents, first, i / (TILE_H * TILE_W), i / TILE_W % TILE_H, i % TILE_W);
         if (at.d < OUT_D && at.h < OUT_H && at.w < OUT_W) {
             const REAL sum = plain_sum(extents, input, weights, filter, window_corner(extents, at));
-            output[output_offset(extents, filter, at)] = finish(extents, sum, bias, filter);
+            store_item(output + output_offset(extents, filter, at), finish(extents, sum, bias, filter));
         }
     }
 }

@@ -62,11 +62,13 @@ class Tile:
 
 
 @cache
-def transform_defines(tile: Tile, which: Literal["input", "weights", "output"]) -> dict[str, int | str]:
+def transform_defines(
+    tile: Tile, which: Literal["input", "weights", "output"], balanced: bool = False
+) -> dict[str, int | str]:
     """The defines of transform.cl for one of a tile's three transforms."""
     defines: dict[str, int | str] = {}
     for letter, axis in zip("DHW", tile.axes, strict=True):
-        matrix = getattr(axis, which)
+        matrix = getattr(axis.balanced() if balanced else axis, which)
         defines[f"MATRIX_{letter}"] = initialiser(matrix)
         defines[f"TO_{letter}"], defines[f"FROM_{letter}"] = len(matrix), len(matrix[0])
     return defines
@@ -92,11 +94,18 @@ def refusal(problem: Conv) -> Unsupported | None:
     return None
 
 
+def no_tile(problem: Conv) -> Unsupported:
+    kernel = shape_text(axis.taps for axis in problem.axes)
+    return Unsupported(
+        f"has no tile for a kernel of {kernel} that fits in registers and keeps the error bound"
+    )
+
+
 @lru_cache(maxsize=8)
 def transform_weights(problem: Conv, device: Device, tile: Tile, rows: int) -> tuple[Buffer, Launch]:
     """The launch of weights.cl, with a group's filters padded to `rows`, and the buffer that it fills."""
     tensors = tensors_of(problem)
-    transformed = Buffer("transformed weights", tile.points * problem.channels * rows * problem.item_bytes)
+    transformed = Buffer("transformed weights", tile.points * problem.channels * rows * problem.sum_bytes)
     items = ceil_div(rows, FILTERS_SIDE_BY_SIDE) * FILTERS_SIDE_BY_SIDE * problem.channels
     group_size = plain_group_size(device)
     return transformed, Launch(
@@ -108,11 +117,12 @@ def transform_weights(problem: Conv, device: Device, tile: Tile, rows: int) -> t
         arguments=(tensors.weights, transformed),
         groups=ceil_div(items, group_size),
         group_size=group_size,
+        once=True,
         work=Work(
             multiplies=tile.transform_cost("weights"),
             overhead=40 + 32 * prod(tile.taps) + 8 * tile.points,
             waits=1,
-            registers=tile.points * problem.item_bytes // 4 + 16,
+            registers=tile.points * problem.sum_bytes // 4 + 16,
             traffic_bytes=tensors.weights.nbytes + transformed.nbytes,
         ),
     )

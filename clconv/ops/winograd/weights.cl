@@ -8,7 +8,7 @@
 #include "tensors.cl"
 #include "winograd/transform.cl"
 
-KERNEL void transform_weights(const Extents extents, __global const REAL *restrict weights,
+KERNEL void transform_weights(const Extents extents, __global const STORED *restrict weights,
                               __global REAL *restrict transformed)
 {
     INDEX rest = get_global_id(0);
@@ -20,7 +20,7 @@ KERNEL void transform_weights(const Extents extents, __global const REAL *restri
     weights += (group * FILTERS + row) * WEIGHT_PITCH_O;
     REAL taps[FROM_D][FROM_H][FROM_W], points[TO_D][TO_H][TO_W];
     UNROLL(d, FROM_D) UNROLL(h, FROM_H) UNROLL(w, FROM_W)
-        taps[d][h][w] = row < FILTERS ? weights[weight_offset(extents, 0, channel, d, h, w)] : 0;
+        taps[d][h][w] = load_item(weights + weight_offset(extents, 0, channel, d, h, w), row < FILTERS);
     transform(points, taps);
 
     transformed += (group * CHANNELS + channel) * ROWS + row;

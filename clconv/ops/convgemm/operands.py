@@ -1,0 +1,106 @@
+"""How convgemm on tensor cores reaches its tensors: as they lie, or packed with the channels last."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from math import gcd, prod
+
+from clconv.integers import ceil_div, ceil_power_of_two, round_up
+from clconv.ops.convgemm.matrices import adjoining_positions, is_pointwise, matrix_extents
+from clconv.ops.mma import CHUNK_BYTES, Access
+from clconv.ops.tensors import Tensors, per_axis, tensors_of
+from clconv.plan import Buffer, Launch, Work
+from clconv.problem import Conv
+
+PACK_GROUP = 256
+MOST_SIDE_BY_SIDE = 4  # see pack.cl
+
+
+@dataclass(frozen=True)
+class Operands:
+    """What the GEMM reads, how it finds its way in them, and the launches that make them."""
+
+    weights: Buffer
+    input: Buffer
+    a: Access
+    b: Access
+    extents: dict[str, int]
+    packing: tuple[Launch, ...] = ()
+
+
+@lru_cache(maxsize=8)
+def gathering(problem: Conv) -> Operands | None:
+    """The tensors as they lie. None where that would take copies of less than 4 bytes."""
+    tensors, extents = tensors_of(problem), matrix_extents(problem)
+    chunk = CHUNK_BYTES // problem.item_bytes
+    a = Access(gcd(chunk, problem.terms), cost=2) if extents["TERMS_ADJOIN"] else Access(1, cost=9)
+    vector = gcd(chunk, adjoining_positions(problem, tensors.in_pitch)) if is_pointwise(problem) else 1
+    b = Access(vector, cost=2 if vector == chunk else 9)
+    if min(a.vector, b.vector) * problem.item_bytes < 4:
+        return None
+    return Operands(tensors.weights, tensors.input, a, b, extents)
+
+
+@lru_cache(maxsize=8)
+def packed(problem: Conv) -> Operands:
+    tensors, space = tensors_of(problem), problem.space
+    chunk = chunk_of(problem)
+    channels = round_up(problem.group_channels, chunk)
+    ideal = replace(
+        problem, channels=problem.groups * channels, layout=f"n{space}c", weight_layout=f"o{space}i"
+    )
+    laid = tensors_of(ideal)
+    extents = matrix_extents(ideal, channels_last=True) | tensors.pitch_extents("OUT")
+    weights, input, packing = tensors.weights, tensors.input, []
+    whole = channels == problem.group_channels
+    if not (whole and matrix_extents(problem, channels_last=True)["TERMS_ADJOIN"]):
+        weights = Buffer("packed weights", laid.weights.nbytes)
+        pitches = dict(zip("NCDHW", tensors.weight_pitch.values(), strict=True))
+        as_images = {
+            "BATCH": problem.filters,
+            "GROUPS": 1,
+            "CHANNELS": problem.group_channels,
+            **per_axis("IN", (axis.taps for axis in problem.volume)),
+            **{f"IN_PITCH_{letter}": pitch for letter, pitch in pitches.items()},
+        }
+        packing.append(replace(pack(tensors, as_images, tensors.weights, weights), once=True))
+    if whole and problem.channels_last:
+        extents |= tensors.pitch_extents("IN")
+    else:
+        input = Buffer("packed input", laid.input.nbytes)
+        packing.append(pack(tensors, tensors.extents, tensors.input, input))
+    b = Access(chunk, across_columns=True, cost=8 if extents["PADDED"] else 4)
+    return Operands(weights, input, Access(chunk, cost=2), b, extents, tuple(packing))
+
+
+def chunk_of(problem: Conv) -> int:
+    """The channels in one copy: 16 bytes, or 8 or 4 where there are few channels or that spares packing."""
+    most, least = CHUNK_BYTES // problem.item_bytes, 4 // problem.item_bytes
+    dividing = gcd(most, problem.group_channels)
+    if problem.channels_last and 2 * dividing >= most:
+        return dividing
+    return max(least, min(most, ceil_power_of_two(problem.group_channels)))
+
+
+def pack(tensors: Tensors, extents: dict[str, int], source: Buffer, target: Buffer) -> Launch:
+    pixels = prod(extents[name] for name in ("BATCH", "IN_D", "IN_H", "IN_W"))
+    chunk = chunk_of(tensors.problem)
+    chunks = target.nbytes // (chunk * tensors.problem.item_bytes * pixels)
+    side_by_side = min(MOST_SIDE_BY_SIDE, ceil_power_of_two(chunks))
+    return Launch(
+        "convgemm/pack.cl",
+        "pack",
+        stage=f"pack {source.name}",
+        defines={**tensors.types, "CHUNK": chunk, "SIDE_BY_SIDE": side_by_side},
+        extents=extents,
+        arguments=(source, target),
+        groups=ceil_div(chunks, side_by_side) * ceil_div(pixels, PACK_GROUP // side_by_side),
+        group_size=PACK_GROUP,
+        work=Work(0, 50 + 8 * chunk, 1, 24, source.nbytes + target.nbytes),
+    )
+
+
+def output_access(tensors: Tensors) -> Access:
+    problem = tensors.problem
+    if tensors.out_pitch["c"] == 1 and problem.filters > 1:
+        return Access(1 if problem.group_filters % 4 else 4, across_columns=True, cost=24)
+    return Access(1 if adjoining_positions(problem, tensors.out_pitch) % 4 else 4, cost=8)

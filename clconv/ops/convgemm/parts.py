@@ -1,0 +1,35 @@
+"""A long sum cut into parts, so that a small output fills the device."""
+
+from clconv.device import Device
+from clconv.integers import ceil_div, round_up
+from clconv.ops.convgemm.matrices import matrix_extents
+from clconv.ops.limits import plain_group_size
+from clconv.ops.tensors import tensors_of
+from clconv.plan import Buffer, Launch, Work
+from clconv.problem import Conv
+
+FULL_UNIT = 512  # work-items that keep one compute unit busy
+
+
+def adding(problem: Conv, device: Device, count: int) -> tuple[Buffer, Launch]:
+    """The workspace for this many parts, and the launch that adds them up into the output."""
+    tensors, group_size = tensors_of(problem), plain_group_size(device)
+    cols = round_up(problem.batch * problem.plane, 4)
+    parts = Buffer("parts", count * problem.filters * cols * problem.sum_bytes)
+    return parts, Launch(
+        "convgemm/add_parts.cl",
+        "add_parts",
+        stage="add parts",
+        defines=tensors.types,
+        extents=matrix_extents(problem) | {"PARTS": count, "COLS": cols},
+        arguments=(parts, tensors.bias, tensors.output),
+        groups=ceil_div(problem.filters * cols // 4, group_size),
+        group_size=group_size,
+        work=Work(
+            multiplies=4 * count,
+            overhead=60 + 4 * count,
+            waits=ceil_div(count, 4),
+            registers=32,
+            traffic_bytes=parts.nbytes + tensors.output.nbytes,
+        ),
+    )

@@ -1,0 +1,26 @@
+// Which channel and tap each term of a sum stands for.
+//
+// Defines     CHANNELS_LAST   whether terms run in the order tap_d, tap_h, tap_w, channel, rather than
+//                             with the channel first
+#ifndef TERMS_CL
+#define TERMS_CL
+#include "tensors.cl"
+
+typedef struct {
+    INDEX channel, d, h, w;
+} Term;
+
+INLINE Term nth_term(const Extents extents, INDEX number)
+{
+    Term term;
+    if (CHANNELS_LAST)
+        term.channel = peel(&number, CHANNELS);
+    term.w = peel(&number, TAPS_W);
+    term.h = peel(&number, TAPS_H);
+    term.d = peel(&number, TAPS_D);
+    if (!CHANNELS_LAST)
+        term.channel = number;
+    return term;
+}
+
+#endif

@@ -1,0 +1,71 @@
+// Read and write the items of a caller's tensors.
+//
+// Defines     STORED   their type: REAL, or half, which any device can load as float and store
+#ifndef ITEMS_CL
+#define ITEMS_CL
+#include "common.cl"
+
+#define BYTES_half 2
+#define BYTES_float 4
+#define BYTES_double 8
+#define ITEM_BYTES JOIN(BYTES_, STORED)
+
+// Move `count` (1, 2 or 4) neighbouring items in one access. They must be aligned to that many. Items that
+// are not `wanted` are not read, and count as zero.
+#if ITEM_BYTES == 2
+// Halves travel as raw bits. NVIDIA's own vectors of them make an access for each, and a conversion under a
+// condition keeps loads from overlapping.
+INLINE void load_items(REAL *values, __global const half *from, int count, bool wanted)
+{
+    ushort4 bits = 0;
+    if (wanted) {
+        if (count == 4)
+            bits = *(__global const ushort4 *)from;
+        else if (count == 2)
+            bits.lo = *(__global const ushort2 *)from;
+        else
+            bits.x = *(__global const ushort *)from;
+    }
+    UNROLL(i, 4) if (i < count)
+        values[i] = vload_half(i, (const half *)&bits);
+}
+
+INLINE void store_items(__global half *to, const REAL *values, int count)
+{
+    if (count == 4) {
+        ushort4 bits;
+        vstorea_half4(vload4(0, values), 0, (half *)&bits);
+        *(__global ushort4 *)to = bits;
+    } else if (count == 2) {
+        ushort2 bits;
+        vstorea_half2(vload2(0, values), 0, (half *)&bits);
+        *(__global ushort2 *)to = bits;
+    } else {
+        vstore_half(*values, 0, to);
+    }
+}
+#else
+INLINE void load_items(REAL *values, __global const REAL *from, int count, bool wanted)
+{
+    UNROLL(i, 4) if (i < count)
+        values[i] = 0;
+    if (wanted)
+        load_aligned(values, from, count);
+}
+
+#define store_items store_aligned
+#endif
+
+INLINE REAL load_item(__global const STORED *from, bool wanted)
+{
+    REAL value;
+    load_items(&value, from, 1, wanted);
+    return value;
+}
+
+INLINE void store_item(__global STORED *to, REAL value)
+{
+    store_items(to, &value, 1);
+}
+
+#endif

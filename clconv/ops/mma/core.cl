@@ -1,0 +1,92 @@
+// The GEMM core on tensor cores: a batch of products, with operands that the including file supplies.
+//
+// Maths       c[matrix, row, col] = sum over term of a[matrix, row, term] * b[matrix, term, col]
+// Operands    ITEM, ITEM_SIZE   the type of a and b in memory, half or float, and its bytes
+//             find_a(extents, matrix, row, term)   a Source: none past TERMS, anything valid past ROWS
+//             locate_b(extents, matrix, col, 0)    the Column that a work-item keeps copying
+//             find_b(extents, column, term)        a Source: none past TERMS, anything valid past COLS
+//             find_units(extents, matrix, col, term)   for SPLIT_HALVES: an offset in `units`
+//             store_sums(extents, c, bias, matrix, row, col, values), into an array of C_ITEM
+//             A_VECTOR, B_VECTOR, C_VECTOR   the aligned neighbours that move together. Those of a run
+//                 along the terms; B_ALONG_TERMS and C_ALONG_ROWS say where the others do not run along
+//                 the columns. Without C_STAGED, c moves in pairs along the columns.
+// Layout      `shared` (local) holds STAGES steps of the operands, as stages.cl describes: the group
+//             multiplies one while copies fill the others. Afterwards it serves results.cl.
+// Work-group  owns a TILE_ROWS x TILE_COLS tile of c, over one of PARTS ranges of the terms.
+//             Part p of matrix m is stored as matrix m * PARTS + p.
+// Warp        owns WARP_ROWS x WARP_COLS of the tile
+// Defines     the above      STEP, the terms in 128 bytes      LOCAL_CHUNKS, the size of `shared`
+//             and those of arithmetic.cl and primitives.cl
+// Extents     ROWS, COLS, TERMS, PARTS       PART_TERMS   terms in a part; a multiple of STEP
+#include "mma/results.cl"
+
+INLINE void multiply_run(float4 totals[DOWN][ACROSS], __local uint4 *stage, int first_slice,
+                         __local uint *exchange)
+{
+    Fragment a[RUN], b[ACROSS][RUN];
+    EACH(j, ACROSS / 2) EACH(slice, RUN) {
+        const Fragment pair = prepare(read_b(stage, 16 * j, first_slice + slice, exchange), false);
+        b[2 * j][slice] = pair;
+        b[2 * j + 1][slice] = (Fragment){pair.main.zwxy, pair.crossed.zwxy};
+    }
+    float2 units[ACROSS];
+    UNROLL(j, ACROSS) units[j] = read_units(stage, 8 * j);
+    EACH(i, DOWN) {
+        EACH(slice, RUN)
+            a[slice] = prepare(read_a(stage, 16 * i, first_slice + slice, exchange), true);
+        EACH(j, ACROSS) totals[i][j] = add_run(totals[i][j], a, b[j], units[j], exchange);
+    }
+}
+
+BLOCK_KERNEL void multiply(const Extents extents, __global const ITEM *restrict a,
+                           __global const ITEM *restrict b, __global const float *restrict units,
+                           __global const STORED *restrict bias, __global C_ITEM *restrict c)
+{
+    __local uint4 shared[LOCAL_CHUNKS] __attribute__((aligned(128)));
+    __local uint exchange[EXCHANGE_WORDS];
+
+    // Rows change fastest, so the groups that share a tile of b run together and find it in the cache.
+    INDEX rest = get_group_id(0);
+    const INDEX tile_row = peel(&rest, CEIL_DIV(ROWS, TILE_ROWS)) * TILE_ROWS;
+    const INDEX tile_col = peel(&rest, CEIL_DIV(COLS, TILE_COLS)) * TILE_COLS;
+    const Target to = {c, bias, rest, tile_row, tile_col};
+    const INDEX first_term = peel(&rest, PARTS) * PART_TERMS, end_term = min(first_term + PART_TERMS, TERMS);
+    Operands from = {a, b, units, rest, tile_row, tile_col};
+    const INDEX own_col = tile_col + own_copy_of_b().line;
+    UNROLL(i, B_COLUMNS) from.columns[i] = locate_b(extents, from.matrix, own_col + nth_copy_of_b(i).line, 0);
+
+    KEEP_LOOP for (int stage = 0; stage < STAGES - 1; ++stage) {
+        if (first_term + stage * STEP < end_term)
+            copy_step(shared + stage * STAGE_CHUNKS, extents, &from, first_term + stage * STEP);
+        commit_copies();
+    }
+    float4 totals[DOWN][ACROSS] = {{0}};
+    int stage = 0, spare = STAGES - 1;
+    KEEP_LOOP for (INDEX term = first_term; term < end_term; term += STEP) {
+        AWAIT_COPIES(STAGES - 2);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const INDEX ahead = term + (STAGES - 1) * STEP;
+        if (ahead < end_term)
+            copy_step(shared + spare * STAGE_CHUNKS, extents, &from, ahead);
+        commit_copies();
+        EACH(run, SLICES / RUN) multiply_run(totals, shared + stage * STAGE_CHUNKS, run * RUN, exchange);
+        spare = stage;
+        stage = stage == STAGES - 1 ? 0 : stage + 1;
+    }
+
+    __local float *const lines = (__local float *)shared;
+#if C_STAGED
+    barrier(CLK_LOCAL_MEM_FENCE);
+    unload_fragments(extents, to, totals, lines);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const bool spoilt = store_lines(extents, to, lines);
+#if ARITHMETIC == SPLIT_FLOATS
+    if (spoilt) {
+        repair_lines(extents, to, lines, &from, first_term, end_term);
+        store_lines(extents, to, lines);
+    }
+#endif
+#else
+    unload_fragments(extents, to, totals, lines);
+#endif
+}

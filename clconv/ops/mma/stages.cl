@@ -1,0 +1,144 @@
+// One step's operands in local memory: how they get there, and how a warp reads its fragments.
+//
+// Layout      A step is 4 slices, or 128 bytes, of the terms. Sizes count chunks of 16 bytes. Each form
+//             keeps together what lies together in global memory, and spreads a fragment over the banks.
+//             a, and b if B_ALONG_TERMS   [row or column][8], with chunk i of line n at i ^ n % 8
+//             b for SPLIT_HALVES          [band of columns][term], and then the columns' units
+//             any other b                 [term][B_PITCH], padded
+// Work-item   copies a few terms of a few rows and columns, the same ones in every step
+#include "mma/arithmetic.cl"
+
+#define SLICES 4
+#define CHUNK (16 / ITEM_SIZE)
+#define B_BANDED (ARITHMETIC == SPLIT_HALVES)
+#define B_PITCH (TILE_COLS / CHUNK + ITEM_SIZE / 2)
+#define A_CHUNKS (TILE_ROWS * 8)
+#define B_CHUNKS (B_ALONG_TERMS || B_BANDED ? TILE_COLS * 8 : STEP * B_PITCH)
+#define STAGE_CHUNKS (A_CHUNKS + B_CHUNKS + B_BANDED * TILE_COLS / 4)
+
+// The work-items stand in a grid: so many along the terms, and the others along the rows or columns.
+#define A_TERM_LANES (STEP / A_VECTOR)
+#define A_ROW_LANES (GROUP_SIZE / A_TERM_LANES)
+#define A_COPIES (TILE_ROWS / A_ROW_LANES)
+#define B_COPY_TERMS (B_ALONG_TERMS ? B_VECTOR : 1)
+#define B_COPY_COLS (B_ALONG_TERMS ? 1 : B_VECTOR)
+#define B_TERMS_FASTEST (B_ALONG_TERMS || B_BANDED)
+#if B_TERMS_FASTEST
+#define B_TERM_LANES (STEP / B_COPY_TERMS)
+#define B_COL_LANES (GROUP_SIZE / B_TERM_LANES)
+#else
+#define B_COL_LANES (TILE_COLS / B_COPY_COLS < 32 ? TILE_COLS / B_COPY_COLS : 32)
+#define B_TERM_LANES (GROUP_SIZE / B_COL_LANES)
+#endif
+#define B_COLUMNS (TILE_COLS / B_COPY_COLS / B_COL_LANES)
+#define B_COPIES (B_COLUMNS * STEP / B_COPY_TERMS / B_TERM_LANES)
+
+// What a work-group multiplies, and the columns that this work-item copies.
+typedef struct {
+    __global const ITEM *a, *b;
+    __global const float *units;
+    INDEX matrix, first_row, first_col;
+    Column columns[B_COLUMNS];
+} Operands;
+
+// A place in a tile is the sum of a work-item's `own` part and a `fixed` one. Kept apart, the second folds
+// into the instruction.
+typedef struct {
+    uint line, term;  // a line is a row of a, or a column of b
+} Place;
+
+INLINE __local uint4 *swizzled(__local uint4 *tile, Place own, Place fixed)
+{
+    const uint line = own.line + fixed.line % 8;
+    return tile + (line * 8 + ((own.term + fixed.term) / CHUNK ^ line % 8)) + fixed.line / 8 * 64;
+}
+
+INLINE uint plain_chunk(Place at)
+{
+    return B_BANDED ? at.line / CHUNK * STEP + at.term : at.term * B_PITCH + at.line / CHUNK;
+}
+
+INLINE __local uint4 *chunk_of_b(__local uint4 *stage, Place own, Place fixed)
+{
+    return B_ALONG_TERMS ? swizzled(stage + A_CHUNKS, own, fixed)
+                         : stage + A_CHUNKS + plain_chunk(own) + plain_chunk(fixed);
+}
+
+INLINE Place own_copy_of_b(void)
+{
+    const uint lane = get_local_id(0);
+    return B_TERMS_FASTEST ? (Place){lane / B_TERM_LANES * B_COPY_COLS, lane % B_TERM_LANES * B_COPY_TERMS}
+                           : (Place){lane % B_COL_LANES * B_COPY_COLS, lane / B_COL_LANES * B_COPY_TERMS};
+}
+
+INLINE Place nth_copy_of_b(int nth)
+{
+    return (Place){nth % B_COLUMNS * B_COL_LANES * B_COPY_COLS, nth / B_COLUMNS * B_TERM_LANES};
+}
+
+INLINE void copy_items(__local uint4 *chunk, uint item, __global const ITEM *operand, Source source,
+                       int count)
+{
+    copy_async((__local char *)chunk + item % CHUNK * ITEM_SIZE, operand + source.offset, source.exists,
+               count * ITEM_SIZE);
+}
+
+INLINE void copy_step(__local uint4 *stage, const Extents extents, __private const Operands *from,
+                      INDEX first_term)
+{
+    const uint lane = get_local_id(0);
+    UNROLL(i, A_COPIES) {
+        const Place own = {lane / A_TERM_LANES, lane % A_TERM_LANES * A_VECTOR}, fixed = {i * A_ROW_LANES};
+        const INDEX row = from->first_row + own.line + fixed.line;
+        copy_items(swizzled(stage, own, fixed), own.term, from->a,
+                   find_a(extents, from->matrix, row, first_term + own.term), A_VECTOR);
+    }
+    UNROLL(i, B_COPIES) {
+        const Place own = own_copy_of_b(), fixed = nth_copy_of_b(i);
+        copy_items(chunk_of_b(stage, own, fixed), B_ALONG_TERMS ? own.term : own.line, from->b,
+                   find_b(extents, from->columns[i % B_COLUMNS], first_term + own.term + fixed.term),
+                   B_VECTOR);
+    }
+#if B_BANDED
+    const INDEX offset = find_units(extents, from->matrix, from->first_col + 4 * lane, first_term);
+    if (lane < TILE_COLS / 4)
+        copy_async(stage + A_CHUNKS + B_CHUNKS + lane, from->units + offset, true, 16);
+#endif
+}
+
+INLINE uint warp_row(void) { return (uint)get_local_id(0) / 32 % (TILE_ROWS / WARP_ROWS) * WARP_ROWS; }
+INLINE uint warp_col(void) { return (uint)get_local_id(0) / 32 / (TILE_ROWS / WARP_ROWS) * WARP_COLS; }
+
+// The fragment of the warp's 16 rows from `row` on.
+INLINE uint4 read_a(__local uint4 *stage, int row, int slice, __local uint *exchange)
+{
+    const uint lane = get_local_id(0) % 32;
+    const Place own = {warp_row() + lane % 16, lane / 16 * CHUNK}, fixed = {row, 2 * slice * CHUNK};
+    return load_matrices(swizzled(stage, own, fixed), false, exchange);
+}
+
+// The two fragments of the warp's 16 columns from `col` on.
+INLINE uint4 read_b(__local uint4 *stage, int col, int slice, __local uint *exchange)
+{
+    const uint lane = get_local_id(0) % 32;
+    const Place fixed = {col, 2 * slice * CHUNK};
+#if B_ALONG_TERMS
+    const Place own = {warp_col() + lane / 16 * 8 + lane % 8, lane / 8 % 2 * CHUNK};
+    return load_matrices(chunk_of_b(stage, own, fixed), false, exchange);
+#elif ITEM_SIZE == 2
+    const Place own = {warp_col() + lane / 16 * 8, lane % 16};
+    return load_matrices(chunk_of_b(stage, own, fixed), true, exchange);
+#else
+    // ldmatrix transposes only values of 16 bits.
+    const Place own = {warp_col(), lane % 4};
+    __local const uint *words = (__local const uint *)chunk_of_b(stage, own, fixed) + lane / 4;
+    return (uint4)(words[0], words[16 * B_PITCH], words[8], words[16 * B_PITCH + 8]);
+#endif
+}
+
+// The units of this lane's two columns, among the warp's 8 from `col` on.
+INLINE float2 read_units(__local const uint4 *stage, int col)
+{
+    __local const float2 *pairs = (__local const float2 *)(stage + A_CHUNKS + B_CHUNKS);
+    return B_BANDED ? (pairs + (warp_col() / 2 + (uint)get_local_id(0) % 4))[col / 2] : 1;
+}

@@ -1,0 +1,64 @@
+"""Transposed convolution by phases, which multiplies no inserted zeros.
+
+The outputs that lie a multiple of the stride apart are a phase. Each is an ordinary convolution of the input
+with some of the taps, flipped. Phases with equally many taps are done together, as the filters of one layer.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from clconv.device import Device
+from clconv.errors import size_text
+from clconv.ops.phases.layers import Phases, phases_of
+from clconv.plan import Buffer, Launch, Plan, Solver, Unsupported
+from clconv.problem import Conv, TransposedConv
+
+
+class ByPhases:
+    """A solver of ordinary convolutions, put to work on a transposed one.
+
+    A configuration is that of the layer with the most taps. Any others take their likeliest.
+    """
+
+    def __init__(self, inner: Solver[Conv, Any]) -> None:
+        self.inner = inner
+        self.name, self.algo, self.shortlist = inner.name, inner.algo, inner.shortlist
+
+    def configs(self, problem: TransposedConv, device: Device) -> Iterable[Any]:
+        return self.inner.configs(phases_of(problem).layers[0].problem, device)
+
+    def plan(self, problem: TransposedConv, device: Device, config: Any) -> Plan | Unsupported:
+        phases = phases_of(problem)
+        room = device.memory_bytes - problem.least_bytes
+        if phases.workspace_bytes > room:
+            return Unsupported(
+                f"needs {size_text(phases.workspace_bytes)} of workspace for the phases; "
+                f"there is room for {size_text(max(0, room))}"
+            )
+        share = (room - phases.workspace_bytes) // len(phases.layers)
+        launches: list[Launch] = []
+        for number, layer in enumerate(phases.layers):
+            smaller = replace(device, memory_bytes=layer.problem.least_bytes + share)
+            configs = self.inner.configs(layer.problem, smaller) if number else [config]
+            plan = self.first_plan(layer.problem, smaller, configs)
+            if isinstance(plan, Unsupported):
+                return Unsupported(f"{plan.reason} (in a phase of the transposed convolution)")
+            own = stand_ins(plan, phases, number)
+            launches += [phases.gathering(layer, device), *(each.rebound(own) for each in plan.launches)]
+        return Plan((*launches, phases.interleaving(device)))
+
+    def first_plan(self, problem: Conv, device: Device, configs: Iterable[Any]) -> Plan | Unsupported:
+        answer: Plan | Unsupported = Unsupported("offers no configuration")
+        for config in configs:
+            if isinstance(answer := self.inner.plan(problem, device, config), Plan):
+                break
+        return answer
+
+
+def stand_ins(plan: Plan, phases: Phases, number: int) -> dict[str, Buffer]:
+    """Each layer has its own weights, output and workspace."""
+    layer = phases.layers[number]
+    workspace = (each for each in plan.buffers if each.role == "workspace")
+    renamed = {each.name: each._replace(name=f"{each.name} {number}") for each in workspace}
+    return renamed | {"weights": layer.weights, "output": layer.output}

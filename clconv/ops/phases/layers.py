@@ -1,0 +1,165 @@
+"""The ordinary layers that make up a transposed one, and the launches before and after them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, product
+from math import gcd, prod
+from typing import NamedTuple
+
+from clconv.device import Device
+from clconv.integers import ceil_div
+from clconv.ops.limits import plain_group_size
+from clconv.ops.tensors import per_axis, tensors_of
+from clconv.plan import Buffer, Launch, Work
+from clconv.problem import Axis, Conv, TransposedConv
+from clconv.problem.transposed import period_of
+
+MOST_LAYERS = 8  # two kinds of phase on each of three axes
+RUN = 4
+
+
+class Kind(NamedTuple):
+    """Along one axis, the phases that have equally many taps. A phase is named by its first tap.
+
+    Output m of phase p's convolution is output `(m + skipped) * stride + p * dilation - before`.
+    """
+
+    first: int
+    phases: int
+    skipped: int
+    axis: Axis
+
+
+def kinds_along(axis: Axis) -> list[Kind]:
+    """Where the period does not divide the taps, the first phases have one more than the others."""
+    period = period_of(axis)
+    fewer, longer = divmod(axis.taps, period)
+    dilation = axis.dilation * period // axis.stride
+    kinds = []
+    for first, count, taps in ((0, longer, fewer + 1), (longer, period - longer, fewer)):
+        if count and taps:
+            # Pad only as far as the outputs that survive the crop need.
+            full = (taps - 1) * dilation
+            skipped = min(
+                full, max(0, ceil_div(axis.before - (first + count - 1) * axis.dilation, axis.stride))
+            )
+            last = (axis.before + axis.outputs - 1 - first * axis.dilation) // axis.stride
+            after = min(full, max(0, max(last, skipped) + 1 - axis.size))
+            kinds.append(
+                Kind(first, count, skipped, Axis(axis.size, taps, 1, dilation, full - skipped, after))
+            )
+    return kinds
+
+
+class Layer(NamedTuple):
+    """One kind of phase on each axis. Its filters run in the order group, phase, filter."""
+
+    kinds: tuple[Kind, ...]
+    problem: Conv
+    weights: Buffer
+    output: Buffer
+
+
+@dataclass(frozen=True)
+class Phases:
+    problem: TransposedConv
+    layers: tuple[Layer, ...]
+
+    @property
+    def workspace_bytes(self) -> int:
+        return sum(layer.weights.nbytes + layer.output.nbytes for layer in self.layers)
+
+    @property
+    def types(self) -> dict[str, int | str]:
+        """Offsets are as wide as the widest that any of the tensors needs."""
+        each = [
+            tensors_of(problem).types for problem in (self.problem, *(one.problem for one in self.layers))
+        ]
+        return dict(max(each, key=lambda types: types["INDEX"] == "long"))
+
+    def gathering(self, layer: Layer, device: Device) -> Launch:
+        tensors, group_size = tensors_of(self.problem), plain_group_size(device)
+        return Launch(
+            "phases/gather.cl",
+            "gather",
+            stage="gather weights",
+            defines=self.types,
+            extents={
+                **tensors.extents,
+                **per_axis("PERIOD", map(period_of, self.problem.volume)),
+                **per_axis("FIRST_PHASE", (kind.first for kind in layer.kinds)),
+                **per_axis("PHASES", (kind.phases for kind in layer.kinds)),
+                **per_axis("PHASE_TAPS", (kind.axis.taps for kind in layer.kinds)),
+            },
+            arguments=(tensors.weights, layer.weights),
+            groups=ceil_div(prod(layer.problem.weight_shape), group_size),
+            group_size=group_size,
+            once=True,
+            work=Work(0, 80, 1, 24, 2 * layer.weights.nbytes),
+        )
+
+    def interleaving(self, device: Device) -> Launch:
+        problem, tensors, group_size = self.problem, tensors_of(self.problem), plain_group_size(device)
+        outputs = [layer.output for layer in self.layers]
+        width = problem.axes[-1].outputs
+        runs = problem.batch * problem.filters * problem.plane // width * ceil_div(width, RUN)
+        spreads = dict(zip(("SPREAD_D", "SPREAD_H", "SPREAD_W"), map(spread_of, problem.volume), strict=True))
+        return Launch(
+            "phases/interleave.cl",
+            "interleave",
+            stage="interleave",
+            defines={**self.types, **tensors.run_defines(RUN), "LAYERS": len(outputs)},
+            extents={
+                **tensors.extents,
+                **spreads,
+                "LAYER_FACTS": tuple(chain.from_iterable(map(facts_of, self.layers))),
+            },
+            arguments=(*outputs, *[None] * (MOST_LAYERS - len(outputs)), tensors.bias, tensors.output),
+            groups=ceil_div(runs, group_size),
+            group_size=group_size,
+            work=Work(
+                0,
+                100 + 20 * RUN * len(outputs),
+                1,
+                32,
+                sum(each.nbytes for each in (*outputs, tensors.output)),
+            ),
+        )
+
+
+def spread_of(axis: Axis) -> tuple[int, ...]:
+    """A `Spread` of interleave.cl."""
+    common, period = gcd(axis.stride, axis.dilation), period_of(axis)
+    return common, period, pow(axis.dilation // common, -1, period)
+
+
+def facts_of(layer: Layer) -> list[int]:
+    """A `Layer` of interleave.cl."""
+    pitch = tensors_of(layer.problem).out_pitch
+    kinds = (
+        (kind.first, kind.phases, kind.skipped, kind.axis.outputs, pitch[letter])
+        for kind, letter in zip(layer.kinds, "dhw", strict=True)
+    )
+    return [pitch["n"], pitch["c"], *chain.from_iterable(kinds)]
+
+
+@lru_cache(maxsize=8)
+def phases_of(problem: TransposedConv) -> Phases:
+    layers = []
+    for number, kinds in enumerate(product(*map(kinds_along, problem.volume))):
+        ordinary = Conv(
+            problem.batch,
+            problem.channels,
+            problem.filters * prod(kind.phases for kind in kinds),
+            tuple(kind.axis for kind in kinds[-len(problem.axes) :]),
+            problem.layout,
+            f"oi{problem.space}",
+            problem.groups,
+            precision=problem.precision,
+        )
+        weights, output = (
+            Buffer(f"{name} of phases {number}", ordinary.tensor_bytes[name])
+            for name in ("weights", "output")
+        )
+        layers.append(Layer(kinds, ordinary, weights, output))
+    return Phases(problem, tuple(layers))

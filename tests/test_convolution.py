@@ -1,0 +1,95 @@
+"""`clconv.Convolution`."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyopencl.array
+import pytest
+from support import error, expected, layer, operands, transposed_layer
+
+import clconv
+from clconv.api.conv import SHAPES_KEPT
+from clconv.runtime.opencl import cl
+
+PROBLEM = layer(2, 4, 6, (9, 8), 3, pad=1, bias=True)
+
+
+@pytest.fixture
+def launched(context, monkeypatch):
+    """The names of the kernels that have been started."""
+    names, start = [], cl.enqueue_nd_range_kernel
+
+    def note(queue, kernel, *grid):
+        names.append(kernel.function_name)
+        return start(queue, kernel, *grid)
+
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", note)
+    return names
+
+
+def test_the_weights_are_transformed_once_for_many_inputs(launched):
+    arrays = operands(PROBLEM)
+    convolve = clconv.Convolution(arrays["weights"], arrays["bias"], padding=1, algo="winograd")
+    inputs = [operands(PROBLEM, seed=seed)["input"] for seed in range(3)]
+
+    results = [convolve(x) for x in inputs]
+
+    assert launched.count("transform_weights") == 1
+    for x, result in zip(inputs, results, strict=True):
+        assert error(result, expected(PROBLEM, arrays | {"input": x})) < 3e-6
+
+
+def test_a_transposed_layer_gathers_its_phases_once(launched):
+    problem = transposed_layer(1, 3, 2, (4, 5), 2, stride=2, pad=((0, -1), (0, -1)))
+    arrays = operands(problem, integers=True)
+    convolve = clconv.Convolution(arrays["weights"], stride=2, transposed=True, output_padding=1)
+    for factor in (1, 2):
+        np.testing.assert_array_equal(convolve(factor * arrays["input"]), factor * expected(problem, arrays))
+    assert launched.count("gather") == 1
+
+
+def test_later_changes_to_the_weights_do_not_reach_it_whatever_the_shape_or_type():
+    weights = np.ones(2, "f4")
+    convolve = clconv.Convolution(weights)
+    weights[:] = 0
+    for size, dtype in [*((size, "f4") for size in range(2, SHAPES_KEPT + 4)), (2, "f4"), (2, "f2")]:
+        result = convolve(np.ones(size, dtype))
+        assert (result.tolist(), result.dtype) == ([2] * (size - 1), dtype)
+
+
+def test_each_device_array_gets_its_own_result(context):
+    own = cl.Context([context.handle])
+    queue = cl.CommandQueue(own)
+    convolve = clconv.Convolution(pyopencl.array.to_device(queue, np.float32([1, 10])))
+
+    results = [convolve(pyopencl.array.to_device(queue, np.float32([n, 1, 2]))) for n in range(3)]
+
+    assert [each.get().tolist() for each in results] == [[10 + n, 21] for n in range(3)]
+    assert convolve(np.float32([5, 1, 2])).tolist() == [15, 21]
+
+
+def test_threads_may_share_one():
+    convolve = clconv.Convolution([1, 1])
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda n: convolve([n, n])[0], range(40))) == list(range(0, 80, 2))
+
+
+def test_an_inf_warns_only_in_its_own_call(recwarn):
+    convolve, image = clconv.Convolution(np.ones((3, 3)), algo="winograd"), np.ones((6, 6), "f4")
+    for factor in (1, np.inf, 1):
+        assert (convolve(image * factor) == 9 * factor).all()
+    assert [each.filename for each in recwarn] == [__file__]
+
+
+def test_values_that_float16_cannot_hold_are_refused():
+    with pytest.raises(clconv.Error, match=r"input are too large for float16, which ends at 65504.*fp32"):
+        clconv.Convolution([1], precision="fp16")([1e5, 1])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_output_that_float16_cannot_hold_gets_a_warning_but_an_inf_in_the_input_does_not(recwarn, sign):
+    convolve = clconv.Convolution([sign, sign])
+    assert [convolve(np.float16([6e4, each])).tolist() for each in (6e4, np.inf)] == [[sign * np.inf]] * 2
+    assert [("too large for float16" in str(each.message), each.filename) for each in recwarn] == [
+        (True, __file__)
+    ]
