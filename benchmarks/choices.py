@@ -7,6 +7,8 @@ timed again, in turns, so that a lucky time in a search counts for nothing. Your
 import argparse
 import os
 from contextlib import closing
+from dataclasses import replace
+from itertools import cycle
 from math import inf
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -18,7 +20,7 @@ from benchmarks.random_layers import random_layers
 from clconv import selector
 from clconv.child import Child
 from clconv.device import Device
-from clconv.problem import Conv
+from clconv.problem import PRECISIONS, Conv
 from clconv.runtime.discovery import open_device
 from clconv.selector import records, store
 from clconv.selector.knowledge import knowledge_of
@@ -71,13 +73,15 @@ def main() -> None:
     parser.add_argument("--device", help="as for `clconv run`")
     parser.add_argument("--layers", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0, help="the shipped rates were fitted on seeds from 101")
+    parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=["fp32"], help="taken in turn")
     parser.add_argument("--export", type=Path, help="save the full searches, for benchmarks.fit")
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
         os.environ.update(dict.fromkeys(("CLCONV_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"), folder))
         context = open_device(arguments.device)
         device = context.device
-        layers = random_layers(arguments.layers, arguments.seed, device)
+        drawn = zip(random_layers(arguments.layers, arguments.seed, device), cycle(arguments.precision))
+        layers = [replace(layer, precision=precision) for layer, precision in drawn]
         if known := [each.key for each in layers if knowledge_of(device).trials(records.key_of(each))]:
             raise SystemExit(f"A shipped record knows {known[0]}. Take another --seed.")
         firsts = [first_choosing_ms(layer, device) for layer in layers]

@@ -19,7 +19,7 @@ from clconv.runtime.discovery import open_device
 from clconv.selector import Planner, cost, records
 from clconv.selector.knowledge import Rates, Weights, knowledge_of
 
-FITTED = ("instruction_ns", "alone_instruction_ns", "wait_ns", "unit_gb_per_s", "launch_us")
+FITTED = ("instruction_ns", "alone_instruction_ns", "wait_ns", "unit_gb_per_s", "launch_us", "enqueue_us")
 SHARED_ERROR = 0.7  # how much of the error that a layer's plans share is forgiven: it changes no choice
 PULL = 0.15  # of each value back to where it started, for those that the records say little about
 

@@ -1,20 +1,20 @@
 """Time clconv beside cuDNN and CLBlast on network layers: `python -m benchmarks.layers`.
 
-It prints a Markdown table. Every result is checked against float64 before it is timed. Plans come from the
-cost model alone, as they do for a layer that no record knows.
+It prints a Markdown table for each precision. Every result is checked against float64 before it is timed.
+Plans come from the cost model alone, as they do for a layer that no record knows.
 """
 
 import argparse
 import ctypes
-import ctypes.util
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 
 from benchmarks import peers
+from benchmarks.random_layers import random_layers
 from clconv import reference, selector
 from clconv.describe import tables
 from clconv.problem import Conv
@@ -22,93 +22,104 @@ from clconv.runtime.context import Context
 from clconv.runtime.discovery import open_device
 from clconv.trials.stopwatch import time_ms
 
-# A peer may use any algorithm, so it is only held to being float32 rather than TF32.
-PEER_ERROR = 1e-4
+# A peer may use any algorithm, so it is only held to the precision that it was asked for.
+PEER_ERRORS = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2}
+REFERENCE_SHARE = 1 / 4  # of the positions that --check compares
+RANDOM_SEED = 7  # no fit has seen these layers
 
 
 @dataclass(frozen=True)
 class Row:
+    """`ms` and `errors` are by contender: `auto`, `torch`, and those that the flags add."""
+
     name: str
-    problem: Conv
-    auto: selector.Candidate
-    ms: dict[str, float]
-    errors: dict[str, float]
-
-    @property
-    def speedup(self) -> float:
-        return self.ms["torch"] / self.ms["auto"]
+    solver: str
+    ms: dict[str, float] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)
 
 
-def measure(name: str, problem: Conv, context: Context, clblast: ctypes.CDLL | None) -> Row:
-    random = np.random.default_rng(0)
-    x, w = (
-        random.standard_normal(shape, np.float32) for shape in (problem.input_shape, problem.weight_shape)
-    )
-    ranking = selector.guess(selector.Planner(problem, context.device))
-    chosen = {algo: selector.choose(ranking, selector.wish(algo)) for algo in ("auto", "direct", "convgemm")}
-    row = Row(name, problem, chosen["auto"], {}, {})
+@dataclass(frozen=True)
+class Contest:
+    context: Context
+    channels_last: bool
+    clblast: ctypes.CDLL | None
 
-    def enter(title: str, contender: peers.Contender) -> None:
-        contender.enqueue()
-        contender.wait()
-        algo = chosen[title].solver.algo if title in chosen else "direct"
-        row.errors[title] = error = reference.check(problem, algo, x, w, None, contender.result()).error
-        if not error <= (problem.error_bound(algo) if title in chosen else PEER_ERROR):
-            raise SystemExit(f"{title} is wrong on {name}: its error is {error:.2g}.")
-        row.ms[title] = time_ms(contender)
+    def rows(self, name: str, layer: Conv, precisions: Iterable[str]) -> Iterator[Row]:
+        random = np.random.default_rng(0)
+        x, w = (
+            random.standard_normal(shape, np.float32) for shape in (layer.input_shape, layer.weight_shape)
+        )
+        expected = reference.Expected(layer, x, w, None, REFERENCE_SHARE)
+        for precision in precisions:
+            problem = replace(layer, precision=precision)
+            row = Row(name, self.choice(problem).solver.name)
+            for title, bound, contender in self.contenders(problem, x, w):
+                contender.enqueue()
+                contender.wait()
+                row.errors[title] = error = expected.judge("direct", contender.result()).error
+                if not error <= bound:
+                    raise SystemExit(f"{title} is wrong on {name} in {precision}: its error is {error:.2g}.")
+                row.ms[title] = time_ms(contender)
+            yield row
 
-    for algo, candidate in chosen.items():
-        enter(algo, peers.ours(context, problem, candidate.plan, x, w))
-    enter("torch", peers.torch_conv(context, problem, x, w))
-    if clblast and (contender := peers.clblast_convgemm(clblast, context, problem, x, w)):
-        enter("clblast", contender)
-    return row
+    def choice(self, problem: Conv, algo: str = "auto") -> selector.Candidate:
+        return selector.choose(
+            selector.guess(selector.Planner(problem, self.context.device)), selector.wish(algo)
+        )
+
+    def contenders(
+        self, problem: Conv, x: np.ndarray, w: np.ndarray
+    ) -> Iterator[tuple[str, float, peers.Contender]]:
+        """Each one's title, and the error that it is allowed."""
+
+        def ours(problem: Conv, algo: str = "auto") -> tuple[float, peers.Contender]:
+            chosen = self.choice(problem, algo)
+            return problem.error_bound(chosen.solver.algo), peers.ours(
+                self.context, problem, chosen.plan, x, w
+            )
+
+        bound = PEER_ERRORS[problem.precision]
+        yield "auto", *ours(problem)
+        yield "torch", bound, peers.torch_conv(self.context, problem, x, w, channels_last=False)
+        if self.channels_last:
+            first, second, *_ = problem.weight_layout
+            last = replace(
+                problem, layout=f"n{problem.space}c", weight_layout=f"{first}{problem.space}{second}"
+            )
+            yield "auto, last", *ours(last)
+            yield "torch, last", bound, peers.torch_conv(self.context, problem, x, w, channels_last=True)
+        if self.clblast and (contender := peers.clblast_convgemm(self.clblast, self.context, problem, x, w)):
+            yield "clblast", bound, contender
+            yield from ((algo, *ours(problem, algo)) for algo in ("direct", "convgemm"))
 
 
 def print_cells(cells: Iterable[str]) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def print_row(row: Row) -> None:
-    ms = {title: f"{value:.3f}" for title, value in row.ms.items()}
-    print_cells(
-        [
-            row.name,
-            row.auto.solver.name,
-            ms["auto"],
-            ms["torch"],
-            f"{row.speedup:.2f}",
-            f"{row.errors['auto']:.1e}",
-            f"{row.errors['torch']:.1e}",
-            f"{row.auto.plan.workspace_bytes / 2**20:.0f}",
-            ms["direct"],
-            ms["convgemm"],
-            ms.get("clblast", "-"),
-        ]
-    )
-
-
-def is_wide_3x3(problem: Conv) -> bool:
-    plain = [(a.taps, a.stride, a.dilation) for a in problem.axes] == [(3, 1, 1)] * 2
-    return plain and problem.groups == 1 and problem.channels >= 128
+def print_table(rows: list[Row], peer: str) -> None:
+    last = {"auto, last": "NHWC, ms", "torch, last": f"{peer} NHWC, ms"} if "auto, last" in rows[0].ms else {}
+    headings = ["auto, ms", f"{peer}, ms", "Speed-up", "Error", f"{peer}'s error", *last.values()]
+    print_cells(["Layer", "Solver", *headings])
+    print_cells(["---"] * 2 + ["---:"] * len(headings))
+    for row in rows:
+        ms = [f"{row.ms[title]:.3f}" for title in ("auto", "torch", *last)]
+        errors = [f"{row.errors[title]:.1e}" for title in ("auto", "torch")]
+        print_cells(
+            [row.name, row.solver, *ms[:2], f"{row.ms['torch'] / row.ms['auto']:.2f}", *errors, *ms[2:]]
+        )
 
 
 def print_summary(rows: list[Row], peer: str) -> None:
-    print()
-    groups = {
-        f"auto over {peer}, all layers": {row.name: row.speedup for row in rows},
-        f"auto over {peer}, plain 3x3 layers of 128 channels or more": {
-            row.name: row.speedup for row in rows if is_wide_3x3(row.problem)
-        },
+    pairs: Mapping[str, tuple[str, str]] = {
+        f"auto over {peer}": ("auto", "torch"),
+        f"auto over {peer}, both NHWC": ("auto, last", "torch, last"),
+        "direct over CLBlast": ("direct", "clblast"),
+        "convgemm over CLBlast": ("convgemm", "clblast"),
     }
-    for algo in ("direct", "convgemm"):
-        groups[f"{algo} over CLBlast"] = {
-            row.name: row.ms["clblast"] / row.ms[algo] for row in rows if "clblast" in row.ms
-        }
-    for title, ratios in groups.items():
-        if ratios:
-            worst = min(ratios, key=ratios.__getitem__)
-            mean = geometric_mean(ratios.values())
+    for title, (ours, theirs) in pairs.items():
+        if ratios := {row.name: row.ms[theirs] / row.ms[ours] for row in rows if theirs in row.ms}:
+            worst, mean = min(ratios, key=ratios.__getitem__), geometric_mean(ratios.values())
             print(f"- {title}: geometric mean {mean:.2f}, least {ratios[worst]:.2f} ({worst})")
 
 
@@ -116,32 +127,34 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the layers to time; all by default")
     parser.add_argument("--shapes", type=Path, default=Path(__file__).with_name("shapes.csv"))
+    parser.add_argument("--random", type=int, metavar="COUNT", help="draw this many layers instead")
+    parser.add_argument("--precision", nargs="+", choices=PEER_ERRORS, default=["fp32"])
+    parser.add_argument("--channels-last", action="store_true", help="also time both sides on NHWC tensors")
+    parser.add_argument("--clblast", help="the path of libclblast, to time that too")
     parser.add_argument("--device", help="as for `clconv run`")
     parser.add_argument("--batch", type=int, default=2**31, help="cut larger batches down to this")
-    parser.add_argument(
-        "--clblast", default=ctypes.util.find_library("clblast"), help="the path of libclblast"
-    )
     arguments = parser.parse_args()
-    layers = {
-        name: replace(layer, batch=min(layer.batch, arguments.batch))
-        for name, layer in tables.read(arguments.shapes)
-    }
+
+    context = open_device(arguments.device)
+    if arguments.random:
+        listed = [(each.key, each) for each in random_layers(arguments.random, RANDOM_SEED, context.device)]
+    else:
+        listed = tables.read(arguments.shapes)
+    layers = {name: replace(layer, batch=min(layer.batch, arguments.batch)) for name, layer in listed}
     if unknown := set(arguments.names) - set(layers):
         parser.error(f"{arguments.shapes} has no layer named {unknown.pop()}")
 
-    context = open_device(arguments.device)
-    clblast = ctypes.CDLL(arguments.clblast) if arguments.clblast else None
+    contest = Contest(
+        context, arguments.channels_last, ctypes.CDLL(arguments.clblast) if arguments.clblast else None
+    )
     peer = "torch" if context.device.type == "cpu" else "cuDNN"
-    print(f"{context.device.name}, driver {context.device.driver}; {peers.torch_title(context)}\n")
-    headings = ["Layer", "Solver", "auto, ms", f"{peer}, ms", "Speed-up", "Error", f"{peer}'s error"]
-    headings += ["Workspace, MiB", "direct, ms", "convgemm, ms", "CLBlast, ms"]
-    print_cells(headings)
-    print_cells(["---"] * 2 + ["---:"] * (len(headings) - 2))
-    rows = []
-    for name in arguments.names or layers:
-        rows.append(measure(name, layers[name], context, clblast))
-        print_row(rows[-1])
-    print_summary(rows, peer)
+    print(f"{context.device.name}, driver {context.device.driver}; {peers.torch_title(context)}")
+    results = [[*contest.rows(name, layers[name], arguments.precision)] for name in arguments.names or layers]
+    for precision, *rows in zip(arguments.precision, *results, strict=True):
+        print(f"\n### {precision}\n")
+        print_table(rows, peer)
+        print()
+        print_summary(rows, peer)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,13 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from clconv.plan import Plan
 from clconv.problem import Conv
+from clconv.reference.conv import arranged
 from clconv.runtime.context import Context
 from clconv.runtime.executor import Executor
 from clconv.runtime.opencl import cl
@@ -25,14 +27,19 @@ class Contender:
 
 
 def ours(context: Context, problem: Conv, plan: Plan, x: np.ndarray, w: np.ndarray) -> Contender:
-    output = np.full(problem.output_shape, np.nan, problem.dtype)
+    """The operands and the result are NCHW and OIHW here, and in the problem's layouts on the device."""
+    usual, usual_weights = f"nc{problem.space}", f"{'io' if problem.transposed else 'oi'}{problem.space}"
     executor = Executor(context, plan)
-    for name, array in (("input", x), ("weights", w), ("output", output)):
-        executor.upload(name, array)
+    executor.poison(each for each in plan.buffers if each.role == "result")
+    executor.upload("input", np.ascontiguousarray(arranged(x, usual, problem.layout), problem.dtype))
+    executor.upload(
+        "weights", np.ascontiguousarray(arranged(w, usual_weights, problem.weight_layout), problem.dtype)
+    )
 
     def result() -> np.ndarray:
+        output = np.empty(problem.output_shape, problem.dtype)
         executor.download("output", output)
-        return output
+        return arranged(output, problem.output_layout, usual)
 
     return Contender(executor.enqueue, executor.wait, result)
 
@@ -42,32 +49,41 @@ def torch_title(context: Context) -> str:
 
     if context.device.type == "cpu":
         return f"torch {torch.__version__} on the CPU"
-    return f"cuDNN {torch.backends.cudnn.version()} through torch {torch.__version__}, TF32 off, NCHW"
+    return f"cuDNN {torch.backends.cudnn.version()} through torch {torch.__version__}"
 
 
-def torch_conv(context: Context, problem: Conv, x: np.ndarray, w: np.ndarray) -> Contender:
-    """cuDNN beside a GPU, and torch's own CPU convolution beside a CPU."""
+def torch_conv(
+    context: Context, problem: Conv, x: np.ndarray, w: np.ndarray, channels_last: bool
+) -> Contender:
+    """cuDNN beside a GPU, and torch's own CPU convolution beside a CPU. TF32 is on only for tf32."""
     import torch
 
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = problem.precision == "tf32"
     place = "cpu" if context.device.type == "cpu" else "cuda"
-    convolve = getattr(torch.nn.functional, f"conv{len(problem.axes)}d")
-    stride, padding, dilation = zip(*((a.stride, a.before, a.dilation) for a in problem.axes), strict=True)
-    operands = torch.from_numpy(x).to(place), torch.from_numpy(w).to(place)
-
-    def start() -> torch.Tensor:
-        return convolve(*operands, None, stride, padding, dilation, problem.groups)
-
-    return Contender(start, getattr(torch, place).synchronize, lambda: start().cpu().numpy())
+    # torch has no channels-last form for one axis, so that becomes a single row.
+    axes = problem.volume[1:] if channels_last and len(problem.axes) == 1 else problem.axes
+    operands = [torch.from_numpy(each).to(place, getattr(torch, problem.dtype)) for each in (x, w)]
+    if channels_last:
+        order = torch.channels_last if len(axes) == 2 else torch.channels_last_3d
+        operands = [each.unsqueeze(2) if each.ndim == 3 else each for each in operands]
+        operands = [each.contiguous(memory_format=order) for each in operands]
+    stride, padding, dilation = zip(*((a.stride, a.before, a.dilation) for a in axes), strict=True)
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": problem.groups}
+    if problem.transposed:
+        options["output_padding"] = [axis.before - axis.after for axis in axes]
+    convolve = getattr(torch.nn.functional, f"conv{'_transpose' * problem.transposed}{len(axes)}d")
+    start = partial(convolve, *operands, **options)
+    return Contender(
+        start, getattr(torch, place).synchronize, lambda: start().cpu().numpy().reshape(problem.output_shape)
+    )
 
 
 def clblast_convgemm(
     library: ctypes.CDLL, context: Context, problem: Conv, x: np.ndarray, w: np.ndarray
 ) -> Contender | None:
-    """CLBlast's convgemm, where it applies: it has no groups and no third axis."""
-    if problem.groups > 1 or len(problem.axes) > 2:
+    """CLBlast's convgemm, in float32 and where it applies: it has no groups and no third axis."""
+    if problem.precision != "fp32" or problem.transposed or problem.groups > 1 or len(problem.axes) > 2:
         return None
     output = np.full(problem.output_shape, np.nan, np.float32)
     buffers = [context.buffer_of(each) for each in (x, w, output)]
