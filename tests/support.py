@@ -47,6 +47,21 @@ def transposed_layer(*shapes, **options):
     )
 
 
+def keywords_of(problem):
+    """The problem's options, as the public functions take them."""
+    axes = problem.axes
+    extension = {"output_padding": [max(0, -axis.after) for axis in axes]} if problem.transposed else {}
+    return extension | {
+        "stride": [axis.stride for axis in axes],
+        "padding": [(axis.before, max(0, axis.after)) for axis in axes],
+        "dilation": [axis.dilation for axis in axes],
+        "groups": problem.groups,
+        "activation": "relu" if problem.relu else None,
+        "layout": problem.layout,
+        "weight_layout": problem.weight_layout,
+    }
+
+
 def solver_named(name, kind=Conv):
     return next(each for each in SOLVERS[kind] if each.name == name)
 

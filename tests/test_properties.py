@@ -6,7 +6,7 @@ import numpy as np
 import scipy.signal
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import CONV_SOLVERS, assert_right, expected, layer, operands, plans, solver_named
+from support import CONV_SOLVERS, assert_right, expected, keywords_of, layer, operands, plans, solver_named
 
 import clconv
 from clconv import reference
@@ -63,17 +63,7 @@ def test_convgemm_on_tensor_cores_is_right_in_each_precision(context, device, pr
 @given(problems())
 def test_conv_gives_exact_sums_of_integers_with_any_options(problem):
     arrays = operands(problem, integers=True)
-    result = clconv.conv(
-        *arrays.values(),
-        stride=[axis.stride for axis in problem.axes],
-        padding=[(axis.before, axis.after) for axis in problem.axes],
-        dilation=[axis.dilation for axis in problem.axes],
-        groups=problem.groups,
-        activation="relu" if problem.relu else None,
-        layout=problem.layout,
-        weight_layout=problem.weight_layout,
-        algo="convgemm",
-    )
+    result = clconv.conv(*arrays.values(), **keywords_of(problem), algo="convgemm")
     np.testing.assert_array_equal(result, expected(problem, arrays))
 
 

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_right, expected, operands, plans, recorded_device, solver_named, transposed_layer
+from support import (
+    assert_right,
+    expected,
+    keywords_of,
+    operands,
+    plans,
+    recorded_device,
+    solver_named,
+    transposed_layer,
+)
 
 import clconv as api
 from clconv import reference, selector
@@ -54,18 +63,7 @@ def problems(draw):
 @given(problems())
 def test_conv_transpose_gives_exact_sums_of_integers_with_any_options(problem):
     arrays = operands(problem, integers=True)
-    result = api.conv_transpose(
-        *arrays.values(),
-        stride=[axis.stride for axis in problem.axes],
-        padding=[(axis.before, max(0, axis.after)) for axis in problem.axes],
-        output_padding=[max(0, -axis.after) for axis in problem.axes],
-        dilation=[axis.dilation for axis in problem.axes],
-        groups=problem.groups,
-        activation="relu" if problem.relu else None,
-        layout=problem.layout,
-        weight_layout=problem.weight_layout,
-        algo="convgemm",
-    )
+    result = api.conv_transpose(*arrays.values(), **keywords_of(problem), algo="convgemm")
     np.testing.assert_array_equal(result, expected(problem, arrays))
 
 

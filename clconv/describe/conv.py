@@ -130,11 +130,8 @@ def fitting_flags(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: O
             x_shape, w_shape, options.layout, options.weight_layout, options.transposed
         )
         channels = dict(zip(layout, x_shape, strict=True)).get("c", 1)
-        w, groups = (
-            dict(zip(weight_layout, w_shape, strict=True)),
-            whole_number("--groups", options.groups, 1),
-        )
-        expected = w.get("i", 1)
+        w = dict(zip(weight_layout, w_shape, strict=True))
+        expected, groups = w.get("i", 1), whole_number("--groups", options.groups, 1)
         if channels == channels_and_filters(w, groups, options.transposed)[0]:
             return  # the fault lies elsewhere, and another reading would fit only by chance
         # Depthwise weights are a sure sign, but other groups often fit by chance.

@@ -107,17 +107,25 @@ def by_group(problem: Conv, w: Array) -> Array:
 
 
 def windows_of(problem: Conv, places: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
-    """Rows of `places` that use the same taps; those taps' numbers; each row's and each tap's part of the
-    input's coordinates."""
+    """Sets of rows of `places` with the taps that they use. A row's corner plus a tap's offset is read."""
     stride, dilation, before = (per_axis(problem, name) for name in ("stride", "dilation", "before"))
     reach = np.indices(tuple(per_axis(problem, "taps"))).reshape(3, -1).T * dilation
     if not problem.transposed:
         yield np.arange(len(places)), np.arange(len(reach)), places * stride - before, reach
         return
     corners, phases = np.divmod(places + before, stride)
-    for phase in np.unique(reach % stride, axis=0):
-        rows, taps = (np.flatnonzero((each == phase).all(axis=1)) for each in (phases, reach % stride))
+    rows_of, taps_of = (
+        indices_by_value(np.ravel_multi_index(tuple(each.T), stride)) for each in (phases, reach % stride)
+    )
+    for phase in rows_of.keys() & taps_of.keys():
+        rows, taps = rows_of[phase], taps_of[phase]
         yield rows, taps, corners[rows], -(reach[taps] // stride)
+
+
+def indices_by_value(values: Array) -> dict[int, Array]:
+    order = values.argsort()
+    distinct, starts = np.unique(values[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
 
 
 def per_axis(problem: Conv, name: str) -> Array:

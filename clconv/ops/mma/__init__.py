@@ -13,8 +13,8 @@ COPY_SLOTS = 8  # and so does copying a chunk
 STEP_BYTES = 128
 CHUNK_BYTES = 16
 PADDING_BYTES = 1024  # in a step of b that runs along the columns; see stages.cl
-# The driver reports 48 KiB, but every such GPU gives a kernel this much, as the probe confirms.
-LOCAL_BYTES = 99 * 1024
+# The driver reports 48 KiB, but builds kernels that declare more. The probe confirms this much.
+LOCAL_BYTES = 96 * 1024
 
 
 class Arithmetic(NamedTuple):
