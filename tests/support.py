@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
+from hypothesis import strategies as st
 
 from clconv.device import Device
 from clconv.ops import SOLVERS
@@ -45,6 +46,16 @@ def transposed_layer(*shapes, **options):
     return TransposedConv(
         **given | {"axes": axes, "weight_layout": options.get("weight_layout", f"io{roomy.space}")}
     )
+
+
+def drawn_options(draw, space):
+    """Options that suit any layer with these spatial axes, for a composite strategy."""
+    return {
+        "bias": draw(st.booleans()),
+        "relu": draw(st.booleans()),
+        "layout": "".join(draw(st.permutations(f"nc{space}"))),
+        "weight_layout": "".join(draw(st.permutations(f"oi{space}"))),
+    }
 
 
 def keywords_of(problem):

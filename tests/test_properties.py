@@ -6,7 +6,17 @@ import numpy as np
 import scipy.signal
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import CONV_SOLVERS, assert_right, expected, keywords_of, layer, operands, plans, solver_named
+from support import (
+    CONV_SOLVERS,
+    assert_right,
+    drawn_options,
+    expected,
+    keywords_of,
+    layer,
+    operands,
+    plans,
+    solver_named,
+)
 
 import clconv
 from clconv import reference
@@ -35,10 +45,7 @@ def problems(draw):
         dilation,
         pad=tuple(zip(each(0, 3), each(0, 3), strict=True)),
         groups=groups,
-        bias=draw(st.booleans()),
-        relu=draw(st.booleans()),
-        layout="".join(draw(st.permutations(f"nc{space}"))),
-        weight_layout="".join(draw(st.permutations(f"oi{space}"))),
+        **drawn_options(draw, space),
     )
 
 

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
     assert_right,
+    drawn_options,
     expected,
     keywords_of,
     operands,
@@ -52,10 +53,7 @@ def problems(draw):
         dilation=dilation,
         pad=tuple(pad),
         groups=groups,
-        bias=draw(st.booleans()),
-        relu=draw(st.booleans()),
-        layout="".join(draw(st.permutations(f"nc{space}"))),
-        weight_layout="".join(draw(st.permutations(f"io{space}"))),
+        **drawn_options(draw, space),
     )
 
 

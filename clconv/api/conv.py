@@ -103,7 +103,16 @@ def conv_transpose(
     array([ 1., 10.,  2., 20.,  3., 30.], dtype=float32)
     """
     options = convs.Options(
-        stride, padding, dilation, groups, activation, layout, weight_layout, precision, True, output_padding
+        stride,
+        padding,
+        dilation,
+        groups,
+        activation,
+        layout,
+        weight_layout,
+        precision,
+        transposed=True,
+        output_padding=output_padding,
     )
     operands = operands_of(input=x, weights=w, bias=bias)
     return carry_out(job_for(operands, options, selector.wish(algo), device), operands)

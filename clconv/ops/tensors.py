@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from math import gcd, prod
+from typing import TypeVar
 
 from clconv import boxes
 from clconv.plan import Buffer
@@ -11,8 +12,10 @@ from clconv.problem import Conv
 INT_REACH = 2**30  # items that 32-bit offsets serve, with a factor of 2 to spare for ragged tiles
 C_TYPES = {2: "half", 4: "float", 8: "double"}
 
+Value = TypeVar("Value")
 
-def per_axis(name: str, values: Iterable[int]) -> dict[str, int]:
+
+def per_axis(name: str, values: Iterable[Value]) -> dict[str, Value]:
     """Name three values `NAME_D`, `NAME_H` and `NAME_W`."""
     depth, height, width = values
     return {f"{name}_D": depth, f"{name}_H": height, f"{name}_W": width}

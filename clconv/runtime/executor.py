@@ -141,6 +141,7 @@ class Executor:
         for buffer in self.plan.buffers:
             if buffer.role == "alarm":
                 self.download(buffer.name, flag)
-                raised |= bool(flag[0])
-                self.upload(buffer.name, np.zeros_like(flag))
+                if flag[0]:
+                    raised = True
+                    self.upload(buffer.name, np.zeros_like(flag))
         return raised

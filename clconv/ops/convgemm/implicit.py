@@ -43,7 +43,7 @@ class ImplicitConvgemm:
         rows, cols = problem.group_filters, problem.batch * problem.plane
         configs = []
         for tiling in gemm.tilings_for(problem.groups, rows, cols, device):
-            tiles = ceil_div(rows, tiling.rows) * ceil_div(cols, tiling.cols)
+            tiles = tiling.count(rows, cols)
             filling = parts.FULL_UNIT * device.compute_units // (problem.groups * tiles * tiling.lanes)
             most = max(1, min(filling, problem.terms // SHORTEST_PART))
             configs += [Split(tiling, count) for count in sorted({1, ceil_div(most, 2), most})]

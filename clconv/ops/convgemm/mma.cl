@@ -8,13 +8,7 @@
 #define ITEM_SIZE ITEM_BYTES
 
 #if SPLIT
-#define C_ITEM float
-
-INLINE void store_sums(const Extents extents, __global float *parts, __global const STORED *bias, INDEX part,
-                       INDEX row, INDEX col, const float sums[C_VECTOR])
-{
-    store_aligned(parts + (part * ROWS + row) * COLS + col, sums, C_VECTOR);
-}
+#include "mma/packed_c.cl"
 #else
 #define C_ITEM STORED
 

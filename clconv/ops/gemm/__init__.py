@@ -35,6 +35,9 @@ class Tiling:
         """The quads that a work-item reads from local memory in one step."""
         return (self.item_rows + self.item_cols) // 4 * self.step
 
+    def count(self, rows: int, cols: int) -> int:
+        return ceil_div(rows, self.rows) * ceil_div(cols, self.cols)
+
     def defines(self, device: Device) -> dict[str, int]:
         """The defines of block.cl."""
         return {
@@ -79,7 +82,7 @@ def tilings_for(matrices: int, rows: int, cols: int, device: Device) -> list[Til
     """The tilings, by what the busiest compute unit multiplies and loads for each term."""
 
     def effort(tiling: Tiling) -> int:
-        tiles = matrices * ceil_div(rows, tiling.rows) * ceil_div(cols, tiling.cols)
+        tiles = matrices * tiling.count(rows, cols)
         per_tile = tiling.rows * tiling.cols + LOAD_EFFORT * (tiling.rows + tiling.cols)
         return ceil_div(tiles, device.compute_units) * per_tile
 
@@ -110,7 +113,6 @@ def multiply(
     a_cost, b_cost, c_cost = costs
     loading = (tiling.rows * a_cost + tiling.cols * b_cost) * tiling.step / tiling.lanes
     values_alive = block * min(chains, 2) + 2 * (tiling.item_rows + tiling.item_cols) + int(loads_per_step)
-    tiles = ceil_div(product.rows, tiling.rows) * ceil_div(product.cols, tiling.cols)
     return Launch(
         file,
         "multiply",
@@ -126,7 +128,7 @@ def multiply(
             "CHAIN_TERMS": round_up(ceil_div(part_terms, chains), tiling.step),
         },
         arguments=arguments,
-        groups=tiles * product.matrices * product.parts,
+        groups=tiling.count(product.rows, product.cols) * product.matrices * product.parts,
         group_size=tiling.lanes,
         local_bytes=2 * tiling.step * (tiling.rows + 4 + tiling.cols) * product.sum_bytes,
         work=Work(

@@ -7,7 +7,6 @@
 
 #define ITEM half
 #define ITEM_SIZE 2
-#define C_ITEM float
 
 typedef INDEX Column;  // the offset of the column's first term
 
@@ -33,10 +32,5 @@ INLINE INDEX find_units(const Extents extents, INDEX matrix, INDEX col, INDEX te
     return block * COLS + (exists(col, COLS, TILE_COLS) ? col : 0);
 }
 
-INLINE void store_sums(const Extents extents, __global float *c, __global const STORED *bias, INDEX matrix,
-                       INDEX row, INDEX col, const float sums[C_VECTOR])
-{
-    store_aligned(c + (matrix * ROWS + row) * COLS + col, sums, C_VECTOR);
-}
-
+#include "mma/packed_c.cl"
 #include "mma/core.cl"

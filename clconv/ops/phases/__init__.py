@@ -26,10 +26,10 @@ class ByPhases:
         self.name, self.algo, self.shortlist = inner.name, inner.algo, inner.shortlist
 
     def configs(self, problem: TransposedConv, device: Device) -> Iterable[Any]:
-        return self.inner.configs(phases_of(problem).layers[0].problem, device)
+        return self.inner.configs(phases_of(problem, device).layers[0].problem, device)
 
     def plan(self, problem: TransposedConv, device: Device, config: Any) -> Plan | Unsupported:
-        phases = phases_of(problem)
+        phases = phases_of(problem, device)
         room = device.memory_bytes - problem.least_bytes
         if phases.workspace_bytes > room:
             return Unsupported(
@@ -45,8 +45,8 @@ class ByPhases:
             if isinstance(plan, Unsupported):
                 return Unsupported(f"{plan.reason} (in a phase of the transposed convolution)")
             own = stand_ins(plan, phases, number)
-            launches += [phases.gathering(layer, device), *(each.rebound(own) for each in plan.launches)]
-        return Plan((*launches, phases.interleaving(device)))
+            launches += [phases.gatherings[number], *(each.rebound(own) for each in plan.launches)]
+        return Plan((*launches, phases.interleaving))
 
     def first_plan(self, problem: Conv, device: Device, configs: Iterable[Any]) -> Plan | Unsupported:
         answer: Plan | Unsupported = Unsupported("offers no configuration")

@@ -1,7 +1,7 @@
 """The ordinary layers that make up a transposed one, and the launches before and after them."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, product
 from math import gcd, prod
 from typing import NamedTuple
@@ -62,14 +62,17 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class Phases:
+    """What all plans of a transposed layer share. `group_size` is that of the two kernels here."""
+
     problem: TransposedConv
     layers: tuple[Layer, ...]
+    group_size: int
 
     @property
     def workspace_bytes(self) -> int:
         return sum(layer.weights.nbytes + layer.output.nbytes for layer in self.layers)
 
-    @property
+    @cached_property
     def types(self) -> dict[str, int | str]:
         """Offsets are as wide as the widest that any of the tensors needs."""
         each = [
@@ -77,8 +80,13 @@ class Phases:
         ]
         return dict(max(each, key=lambda types: types["INDEX"] == "long"))
 
-    def gathering(self, layer: Layer, device: Device) -> Launch:
-        tensors, group_size = tensors_of(self.problem), plain_group_size(device)
+    @cached_property
+    def gatherings(self) -> tuple[Launch, ...]:
+        """The launch that makes each layer's weights."""
+        return tuple(map(self._gathering, self.layers))
+
+    def _gathering(self, layer: Layer) -> Launch:
+        tensors, group_size = tensors_of(self.problem), self.group_size
         return Launch(
             "phases/gather.cl",
             "gather",
@@ -98,12 +106,12 @@ class Phases:
             work=Work(0, 80, 1, 24, 2 * layer.weights.nbytes),
         )
 
-    def interleaving(self, device: Device) -> Launch:
-        problem, tensors, group_size = self.problem, tensors_of(self.problem), plain_group_size(device)
+    @cached_property
+    def interleaving(self) -> Launch:
+        problem, tensors, group_size = self.problem, tensors_of(self.problem), self.group_size
         outputs = [layer.output for layer in self.layers]
         width = problem.axes[-1].outputs
         runs = problem.batch * problem.filters * problem.plane // width * ceil_div(width, RUN)
-        spreads = dict(zip(("SPREAD_D", "SPREAD_H", "SPREAD_W"), map(spread_of, problem.volume), strict=True))
         return Launch(
             "phases/interleave.cl",
             "interleave",
@@ -111,7 +119,7 @@ class Phases:
             defines={**self.types, **tensors.run_defines(RUN), "LAYERS": len(outputs)},
             extents={
                 **tensors.extents,
-                **spreads,
+                **per_axis("SPREAD", map(spread_of, problem.volume)),
                 "LAYER_FACTS": tuple(chain.from_iterable(map(facts_of, self.layers))),
             },
             arguments=(*outputs, *[None] * (MOST_LAYERS - len(outputs)), tensors.bias, tensors.output),
@@ -144,7 +152,7 @@ def facts_of(layer: Layer) -> list[int]:
 
 
 @lru_cache(maxsize=8)
-def phases_of(problem: TransposedConv) -> Phases:
+def phases_of(problem: TransposedConv, device: Device) -> Phases:
     layers = []
     for number, kinds in enumerate(product(*map(kinds_along, problem.volume))):
         ordinary = Conv(
@@ -162,4 +170,4 @@ def phases_of(problem: TransposedConv) -> Phases:
             for name in ("weights", "output")
         )
         layers.append(Layer(kinds, ordinary, weights, output))
-    return Phases(problem, tuple(layers))
+    return Phases(problem, tuple(layers), plain_group_size(device))

@@ -5,7 +5,7 @@ The points are multiples of 1/8, so float64 is exact here but for one division i
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from math import ceil, log2, prod
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -36,6 +36,7 @@ class Transforms:
     weights: Matrix
     output: Matrix
 
+    @cached_property
     def balanced(self) -> "Transforms":
         """The same, with powers of two moved into A' so that no point exceeds the values it is made of."""
         into, weighing = (

@@ -68,7 +68,7 @@ def transform_defines(
     """The defines of transform.cl for one of a tile's three transforms."""
     defines: dict[str, int | str] = {}
     for letter, axis in zip("DHW", tile.axes, strict=True):
-        matrix = getattr(axis.balanced() if balanced else axis, which)
+        matrix = getattr(axis.balanced if balanced else axis, which)
         defines[f"MATRIX_{letter}"] = initialiser(matrix)
         defines[f"TO_{letter}"], defines[f"FROM_{letter}"] = len(matrix), len(matrix[0])
     return defines
