@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from filtering import assert_filters, filtering
 from support import (
     CONV_SOLVERS,
     ROOT,
@@ -20,7 +21,7 @@ from support import (
 )
 from transposing import assert_transposes, plan_transpose
 
-from clconv.problem import Transpose, TransposedConv
+from clconv.problem import Filter, Transpose, TransposedConv
 from clconv.runtime import probes
 from clconv.runtime.source import expand
 from clconv.trials import peaks
@@ -115,6 +116,24 @@ def test_no_transpose_races_or_strays(context, capfd, name, form):
     assert capfd.readouterr().err == ""
 
 
+FILTERS = {
+    "passes": filtering((3, 2, 9), (2, 1, 35), mode="constant", separable=True),
+    "volume": filtering((3, 5, 4, 2), (2, 3, 2, 1), mode="mirror", stored="uint8", zeros=True),
+}
+
+
+def filter_plan(problem, device, form):
+    solver = solver_named("stencil-separable" if problem.separable else "stencil-direct", Filter)
+    return next(iter(plans(solver, problem, replace(device, type=form)).values()))
+
+
+@pytest.mark.parametrize("form", ["gpu", "cpu"])
+@pytest.mark.parametrize("name", FILTERS)
+def test_no_stencil_races_or_strays(context, capfd, name, form):
+    assert_filters(context, FILTERS[name], filter_plan(FILTERS[name], context.device, form), guarded=False)
+    assert capfd.readouterr().err == ""
+
+
 def test_the_kernels_that_measure_a_devices_limits_neither_race_nor_stray(context, capfd):
     executors = [
         peaks.multiplier(context, "float32", 8, 3, 32),
@@ -136,6 +155,12 @@ def test_the_tiny_shapes_reach_every_kernel_file():
         for case in TRANSPOSES.values()
         for form in ("gpu", "cpu")
         for launch in case(device, form)[1].launches
+    }
+    launched |= {
+        launch.file
+        for problem in FILTERS.values()
+        for form in ("gpu", "cpu")
+        for launch in filter_plan(problem, device, form).launches
     }
     reached = set(re.findall(r'#line 1 "(.+)"', "".join(map(expand, [*launched, *PEAK_FILES, *PROBE_FILES]))))
     ops = ROOT / "clconv" / "ops"

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from clconv.describe import layouts
-from clconv.describe.values import Shaped, choice, listed, whole_number
+from clconv.describe.values import Shaped, check_real, choice, listed, whole_number
 from clconv.errors import InputError, shape_text
 from clconv.problem import PRECISIONS, Axis, Conv, Precision, TransposedAxis, TransposedConv
 
@@ -39,11 +39,8 @@ class Options:
 
 def describe(x: Shaped, w: Shaped, bias: Shaped | None, options: Options) -> Conv:
     for role, tensor in (("input", x), ("weights", w), ("bias", bias)):
-        if tensor is not None and tensor.dtype.kind not in "biuf":
-            advice = (
-                "Convolve the real and imaginary parts apart" if tensor.dtype.kind == "c" else "Convert it"
-            )
-            raise InputError(f"The {role} must hold real numbers, not {tensor.dtype}. {advice}.")
+        if tensor is not None:
+            check_real(role, tensor.dtype)
     try:
         problem = match_shapes(x.shape, w.shape, options)
     except InputError as error:

@@ -21,6 +21,14 @@ def numbers(flag: str, text: str) -> list[int]:
         raise InputError(f"{flag} takes whole numbers, such as 2 or 2,1, not {text!r}.") from None
 
 
+def reals(flag: str, text: str) -> list[float]:
+    """`2` or `0.5,2`."""
+    try:
+        return [float(part) for part in split_axes(text)]
+    except ValueError:
+        raise InputError(f"{flag} takes numbers, such as 1.5 or 0.5,2,2, not {text!r}.") from None
+
+
 def whole(flag: str, text: str) -> int:
     try:
         return int(text)

@@ -3,16 +3,18 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from clconv.describe import conv, flags, transpose
-from clconv.describe.values import whole_number
+from clconv.describe import filter as filters
+from clconv.describe.values import Header, whole_number
 from clconv.errors import InputError, one_of
-from clconv.problem import PRECISIONS, Conv, Problem, Transpose
+from clconv.problem import PRECISIONS, Conv, Filter, Problem, Transpose
+from clconv.problem.filter import MODES, centred
 
-EXAMPLES = "nchw=8x64x56x56/oihw=64x64x3x3/pad=1 or transpose=4096x8192/float32"
+EXAMPLES = "nchw=8x64x56x56/oihw=64x64x3x3/pad=1, filter=2048x2048/kernel=5x5 or transpose=4096x8192/float32"
 CONV_SETTINGS = ("stride", "pad", "output-pad", "dilation", "groups")
 CONV_WORDS = ("transposed", "bias", "relu")
 MOST_AXES = 64  # NumPy's limit
@@ -22,18 +24,13 @@ SIZED_TYPE = re.compile(r"(void|bytes|str)(\d{1,9})", re.ASCII)
 UNIT_BITS = {"void": ("V", 8), "bytes": ("S", 8), "str": ("U", 32)}
 
 
-class Header(NamedTuple):
-    """A tensor that has only a shape and a type."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-
 def parse(text: str) -> Problem:
     parts = list(map(name_and_value, text.strip(" /").split("/")))
     try:
         if parts[0][0] == "transpose":
             return parse_transpose(parts[0][1], settings_in(parts[1:]))
+        if parts[0][0] == "filter":
+            return parse_filter(parts[0][1], settings_in(parts[1:]))
         if len(parts) > 1 and parts[0][1] and parts[1][1]:
             return parse_conv(parts[0], parts[1], settings_in(parts[2:]))
     except InputError as error:
@@ -85,6 +82,38 @@ def parse_conv(x: tuple[str, str], w: tuple[str, str], settings: dict[str, str])
     return replace(conv.describe(data, weights, None, options), bias="bias" in words)
 
 
+def parse_filter(shape: str, settings: dict[str, str]) -> Filter:
+    words = [name for name, value in settings.items() if not value]
+    mode = next((word for word in words if word in MODES), "reflect")
+    precision = next((word for word in words if word in ("fp32", "fp64")), None)
+    types = [word for word in words if word not in (mode, precision, "separable", "zeros")]
+    if unknown := [*types[1:], *(name for name in settings if name not in (*words, "kernel", "pad", "to"))]:
+        raise InputError(
+            f"{unknown[0]!r} does not belong. After the shape, give kernel=, and any of pad=, separable, "
+            "zeros, a mode, a type, to= and fp32 or fp64."
+        )
+    data = Header(shape_in("filter", shape), type_named(*types))
+    extents = shape_in("kernel", settings.get("kernel", ""))
+    if len(extents) > len(data.shape):
+        raise InputError("The kernel has more axes than the array. Give it fewer.")
+    extents = (1,) * (len(data.shape) - len(extents)) + extents
+    lines = [(extent,) for extent in extents if extent > 1]
+    separable = "separable" in words and len(lines) > 1
+    for part in lines if separable else [extents]:
+        filters.check_kernel(Header(part, data.dtype))
+    axes = tuple(map(centred, data.shape, extents))
+    if "pad" in settings:
+        axes = conv.pad([*axes], conv.Options(padding=flags.padding(settings["pad"])), "x" * len(axes))
+        if any(axis.outputs < 1 or axis.before + axis.after >= axis.taps for axis in axes):
+            raise InputError("pad must add less than the kernel's extent to each axis, and leave an output.")
+    stored, dtype, real = filters.types_of(
+        data, filters.Options(dtype=settings.get("to"), precision=precision)
+    )
+    if precision and "to" not in settings and data.dtype.kind == "f":
+        dtype = stored
+    return Filter(axes, mode, stored, dtype, filters.PRECISIONS[real], separable, "zeros" in words)
+
+
 def parse_transpose(shape: str, settings: dict[str, str]) -> Transpose:
     types = [name for name in settings if name not in ("axes", "conjugate", "scale")]
     if len(types) > 1 or any(settings[name] for name in types):
@@ -100,7 +129,7 @@ def parse_transpose(shape: str, settings: dict[str, str]) -> Transpose:
 
 
 def type_named(name: str = "float32") -> np.dtype[Any]:
-    spelt = {"fp16": "float16", "fp32": "float32", "fp64": "float64"}.get(name, name)
+    spelt = filters.TYPE_ALIASES.get(name, name)
     if sized := SIZED_TYPE.fullmatch(name):
         code, bits = UNIT_BITS[sized[1]]
         spelt = f"{code}{int(sized[2]) // bits}"

@@ -11,12 +11,12 @@ from pathlib import Path
 import charset_normalizer
 
 from clconv.describe import flags, keys
+from clconv.describe.text import read_table
 from clconv.describe.values import choice
-from clconv.errors import InputError, size_text
+from clconv.errors import InputError
 from clconv.problem import SPACE, Problem
 
 NETS = resources.files(__package__) / "nets"
-MOST_BYTES = 2**20
 SEPARATORS = ",;\t|"
 REQUIRED = ("channels", "size", "filters", "kernel")
 USUAL = {"batch": "1", "stride": "1", "pad": "0", "dilation": "1", "groups": "1"}
@@ -34,14 +34,7 @@ def net(name: str) -> list[Named]:
 
 
 def read(path: Path) -> list[Named]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the name.") from error
-    if len(data) > MOST_BYTES:
-        raise InputError(f"{path} is larger than {size_text(MOST_BYTES)}, the limit for a table. Split it.")
-    return parse(str(charset_normalizer.from_bytes(data).best() or ""), str(path))
+    return parse(str(charset_normalizer.from_bytes(read_table(path, "Split it.")).best() or ""), str(path))
 
 
 def parse(text: str, origin: str) -> list[Named]:

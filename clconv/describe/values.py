@@ -3,7 +3,8 @@
 import operator
 import sys
 from collections.abc import Sequence
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +19,19 @@ class Shaped(Protocol):
 
     @property
     def dtype(self) -> np.dtype[Any]: ...
+
+
+class Header(NamedTuple):
+    """A tensor that has only a shape and a type."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def check_real(role: str, dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "biuf":
+        advice = "Convolve the real and imaginary parts apart" if dtype.kind == "c" else "Convert it"
+        raise InputError(f"The {role} must hold real numbers, not {dtype}. {advice}.")
 
 
 def choice(flag: str, given: object, allowed: Sequence[str]) -> str:
@@ -37,6 +51,13 @@ def whole_number(flag: str, given: Any, least: int, most: int = sys.maxsize) -> 
         span = f"from {least}" if number < least else f"up to {most}"
         raise InputError(f"{flag} takes numbers {span}, not {number}.")
     return number
+
+
+def real_number(flag: str, given: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if not np.iscomplexobj(given):
+            return float(given)
+    raise InputError(f"{flag} takes real numbers, such as 2 or 0.5, not {given!r}.")
 
 
 def listed(given: Any) -> list[Any]:

@@ -8,6 +8,7 @@ from clconv.ops.convgemm.mma import MmaConvgemm
 from clconv.ops.direct.depthwise import DepthwiseDirect
 from clconv.ops.direct.tiled import TiledDirect
 from clconv.ops.phases import ByPhases
+from clconv.ops.stencil.solvers import DirectStencil, SeparableStencil
 from clconv.ops.transpose.solvers import (
     AnyShapeTranspose,
     CopyTranspose,
@@ -20,7 +21,7 @@ from clconv.ops.winograd.fused import FusedWinograd
 from clconv.ops.winograd.mma import MmaWinograd
 from clconv.ops.winograd.staged import StagedWinograd
 from clconv.plan import Solver
-from clconv.problem import Conv, Problem, Transpose, TransposedConv
+from clconv.problem import Conv, Filter, Problem, Transpose, TransposedConv
 
 CONV_SOLVERS: tuple[Solver[Conv, Any], ...] = (
     TiledDirect(),
@@ -35,6 +36,7 @@ CONV_SOLVERS: tuple[Solver[Conv, Any], ...] = (
 SOLVERS: dict[type[Problem], tuple[Solver[Any, Any], ...]] = {
     Conv: CONV_SOLVERS,
     TransposedConv: tuple(map(ByPhases, CONV_SOLVERS)),
+    Filter: (DirectStencil(), SeparableStencil()),
     Transpose: (
         CopyTranspose(),
         SquareTranspose(),

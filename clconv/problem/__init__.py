@@ -1,6 +1,8 @@
 """The problems that solvers take: frozen, validated, and without the data."""
 
 from clconv.problem.conv import AXIS_NAMES, PRECISIONS, SPACE, Axis, Conv, Precision
+from clconv.problem.filter import Filter
+from clconv.problem.taps import Taps
 from clconv.problem.transpose import Step, Transpose
 from clconv.problem.transposed import TransposedAxis, TransposedConv
 
@@ -10,12 +12,14 @@ __all__ = [
     "SPACE",
     "Axis",
     "Conv",
+    "Filter",
     "Precision",
     "Problem",
     "Step",
+    "Taps",
     "Transpose",
     "TransposedAxis",
     "TransposedConv",
 ]
 
-Problem = Conv | Transpose
+Problem = Conv | Filter | Transpose

@@ -137,6 +137,10 @@ class Conv:
         return f"float{8 * self.item_bytes}"
 
     @property
+    def stored(self) -> str:
+        return self.dtype
+
+    @property
     def sum_bytes(self) -> int:
         """The size of the numbers that kernels add, which for float16 tensors are float32."""
         return max(4, self.item_bytes)

@@ -4,19 +4,20 @@ import numpy as np
 
 from clconv.device import Device
 from clconv.errors import InputError, size_text
-from clconv.problem import Conv, Problem, Transpose
+from clconv.problem import Conv, Filter, Problem, Transpose
 
 
 def check_fit(problem: Problem, device: Device) -> None:
-    if isinstance(problem, Conv):
-        check_convolvable(problem, device)
-    else:
+    if isinstance(problem, Transpose):
         check_transposable(problem, device)
+    else:
+        check_convolvable(problem, device)
 
 
-def check_convolvable(problem: Conv, device: Device) -> None:
-    if problem.dtype == "float64" and "fp64" not in device.features:
-        raise InputError(f"{device.name} has no float64. Add --precision fp32, or choose another --device.")
+def check_convolvable(problem: Conv | Filter, device: Device) -> None:
+    if "fp64" not in device.features and (problem.precision == "fp64" or problem.dtype == "float64"):
+        advice = "Add --precision fp32" if problem.precision == "fp64" else "Leave --dtype out"
+        raise InputError(f"{device.name} has no float64. {advice}, or choose another --device.")
     name, largest = max(problem.tensor_bytes.items(), key=lambda entry: entry[1])
     if largest > device.max_buffer_bytes:
         raise InputError(

@@ -7,7 +7,7 @@ from math import inf
 from typing import Any, NamedTuple, Self
 
 from clconv.device import Device
-from clconv.problem import Conv, Problem
+from clconv.problem import Conv, Filter, Problem
 
 FORMAT_VERSION = 1
 
@@ -56,9 +56,11 @@ class Record(NamedTuple):
 
 
 def key_of(problem: Problem) -> str:
-    """A record serves its problem with or without the arithmetic on the way out, which costs little."""
+    """A record serves its problem whatever the boundary mode or the arithmetic on the way out."""
     if isinstance(problem, Conv):
         return replace(problem, bias=False, relu=False).key
+    if isinstance(problem, Filter):
+        return replace(problem, mode="reflect").key
     return replace(problem, conjugate=False, scale=None).key
 
 

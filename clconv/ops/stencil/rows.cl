@@ -1,0 +1,46 @@
+// A stencil for GPUs, whose taps all lie along the rows, and slide along them.
+//
+// Work-item   owns one item in each of RUN neighbouring pixels. RUN is odd, which spreads the work-items
+//             over the banks. The sums go back through the tile, so that neighbours store neighbours.
+// Defines     those of view.cl and tile.cl, where SLIDE is CHUNK_W, and RUN * GAP divides TILE_W
+#include "stencil/tile.cl"
+
+#define ROW_LANES (TILE_W / RUN)
+
+BLOCK_KERNEL void filter(const Extents extents, __global const SOURCE *restrict input,
+                         __global const REAL *restrict taps, __global TARGET *restrict output)
+{
+    __local REAL tile[TILE_ROWS * TILE_PITCH];
+    __local REAL4 line[SLIDE_VECTORS];
+    __local INDEX rows[TILE_ROWS], cols[TILE_COLS];
+
+    const Corner corner = group_corner(extents);
+    const uint id = get_local_id(0), lane = id % ROW_LANES;
+    __local REAL *run = tile + id / ROW_LANES * TILE_PITCH + lane / GAP * RUN * GAP + lane % GAP;
+
+    REAL sums[RUN] = {0};
+    KEEP_LOOP for (INDEX chunk = 0; chunk < TAPS_W; chunk += CHUNK_W) {
+        INDEX sources[LOADS];
+        find_sources(sources, extents, rows, cols, corner.h, corner.col + chunk * GAP);
+        SOURCE items[LOADS];
+        fetch(items, input + corner.input, 0, sources);
+        KEEP_LOOP for (int tap = id; tap < 4 * SLIDE_VECTORS; tap += GROUP_SIZE)
+            ((__local REAL *)line)[tap] = chunk + tap < TAPS_W ? taps[FIRST_TAP + chunk + tap] : 0;
+        fill_tile(tile, items, 0, sources, OUTSIDE_VALUE(taps));
+        barrier(CLK_LOCAL_MEM_FENCE);
+
+        REAL window[WINDOW];
+        UNROLL(i, WINDOW) window[i] = run[i * GAP];
+        slide(sums, window, line);
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+
+    UNROLL(i, RUN) run[i * GAP] = sums[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    output += corner.output + corner.h * OUT_PITCH_H + corner.col;
+    UNROLL(i, RUN) {
+        const int row = (i * GROUP_SIZE + id) / TILE_W, col = (i * GROUP_SIZE + id) % TILE_W;
+        if (exists(corner.h + row, OUT_H, TILE_H) & exists(corner.col + col, OUT_COLS, TILE_W))
+            store_output(output + row * OUT_PITCH_H + col, tile[row * TILE_PITCH + col]);
+    }
+}

@@ -1,0 +1,98 @@
+"""The solvers of filters."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+
+from clconv.device import Device
+from clconv.ops.limits import plan_within
+from clconv.ops.stencil.forms import Tiling, tilings
+from clconv.ops.stencil.view import view_of
+from clconv.plan import Buffer, Launch, Plan, Unsupported
+from clconv.problem import Axis, Filter
+from clconv.problem.filter import MOST_AXES, MOST_TAPS
+
+
+def stencil(
+    problem: Filter, tiling: Tiling, stage: str, buffers: tuple[Buffer, ...], first_tap: int
+) -> Launch:
+    """`buffers` are the input, the taps and the output."""
+    view = view_of(problem)
+    form = tiling.form(view)
+    return Launch(
+        form.file,
+        "filter",
+        stage=stage,
+        defines=view.defines | form.defines,
+        extents=view.extents | {"FIRST_TAP": first_tap},
+        arguments=buffers,
+        groups=form.groups,
+        group_size=form.group_size,
+        work=form.work,
+        local_bytes=form.local_bytes,
+    )
+
+
+def ends_of(problem: Filter) -> tuple[Buffer, Buffer]:
+    nbytes = problem.tensor_bytes
+    return Buffer("input", nbytes["input"], "operand"), Buffer("output", nbytes["output"], "result")
+
+
+class DirectStencil:
+    """The whole kernel in one pass. No workspace. A small kernel is fastest so, even if it is separable."""
+
+    name = "stencil-direct"
+    algo = "direct"
+    shortlist = 4
+
+    def configs(self, problem: Filter, device: Device) -> tuple[Tiling, ...]:
+        return tilings(device)
+
+    def plan(self, problem: Filter, device: Device, config: Tiling) -> Plan | Unsupported:
+        if (axes := len(problem.filtered)) > MOST_AXES:
+            return Unsupported(f"takes kernels along up to {MOST_AXES} axes; this one has {axes}")
+        if (taps := prod(problem.weight_shape)) > MOST_TAPS:
+            return Unsupported(f"takes up to {MOST_TAPS:,} taps; this kernel has {taps:,}")
+        if not problem.flops:
+            return Plan(())
+        source, target = ends_of(problem)
+        buffers = source, Buffer("weights", (taps + 1) * problem.sum_bytes, "operand"), target
+        return plan_within(device, [stencil(problem, config, "stencil", buffers, 0)])
+
+
+class SeparableStencil:
+    """A 1-D pass along each axis. What lies between the passes is not rounded to the output's type."""
+
+    name = "stencil-separable"
+    algo = "separable"
+    shortlist = 4
+
+    def configs(self, problem: Filter, device: Device) -> tuple[Tiling, ...]:
+        return tilings(device)
+
+    def plan(self, problem: Filter, device: Device, config: Tiling) -> Plan | Unsupported:
+        if not problem.separable:
+            return Unsupported("needs a kernel that is the outer product of two or more 1-D kernels")
+        if not problem.flops:
+            return Plan(())
+        passes = [*passes_of(problem)]
+        source, target = ends_of(problem)
+        factors = Buffer("factors", (problem.terms + len(passes)) * problem.sum_bytes, "operand")
+        # The passes take turns with two buffers. The output is one of them, if it is large enough.
+        largest = passes[0].tensor_bytes["output"]
+        spares = Buffer("between", largest), target if target.nbytes >= largest else Buffer("spare", largest)
+        launches, first_tap = [], 0
+        for number, (axis, each) in enumerate(zip(problem.filtered, passes, strict=True), 1):
+            result = target if number == len(passes) else spares[(len(passes) - number - 1) % 2]
+            launches.append(stencil(each, config, f"axis {axis}", (source, factors, result), first_tap))
+            source, first_tap = result, first_tap + each.terms + 1
+        return plan_within(device, launches)
+
+
+def passes_of(problem: Filter) -> Iterator[Filter]:
+    shape, stored = [*problem.input_shape], problem.stored
+    for number in problem.filtered:
+        axes = tuple(problem.axes[number] if at == number else Axis(size) for at, size in enumerate(shape))
+        dtype = problem.dtype if number == problem.filtered[-1] else problem.real
+        yield replace(problem, axes=axes, stored=stored, dtype=dtype, separable=False)
+        shape[number], stored = problem.axes[number].outputs, dtype

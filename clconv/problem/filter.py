@@ -1,0 +1,128 @@
+"""A filter to apply: one kernel, slid along some axes of an array of any rank."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clconv.problem.conv import ERROR_BOUNDS, ITEM_BYTES, Axis, Precision
+
+MODES = ("reflect", "mirror", "nearest", "wrap", "constant")
+MOST_AXES, MOST_TAPS = 3, 2**24  # of a kernel that is held whole
+OUTSIDE = -1  # in place of an index, where the mode is constant
+
+
+def sources(positions: range | NDArray[np.intp], size: int, mode: str) -> NDArray[np.intp]:
+    """The items of an axis that stand in for positions on it, or any distance beyond its ends."""
+    where: NDArray[np.intp] = np.asarray(positions, np.intp)
+    if mode == "constant":
+        return np.where((where >= 0) & (where < size), where, OUTSIDE)
+    if mode == "nearest":
+        return where.clip(0, size - 1)
+    if mode == "wrap":
+        return where % size
+    repeats_edge = mode == "reflect"
+    period = 2 * size if repeats_edge else max(1, 2 * size - 2)
+    phase = where % period
+    return np.where(phase < size, phase, period - repeats_edge - phase)
+
+
+def centred(size: int, taps: int, origin: int = 0) -> Axis:
+    """An axis that keeps its size."""
+    before = taps // 2 + origin
+    return Axis(size, taps, before=before, after=taps - 1 - before)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A cross-correlation that skips zero taps, over an array that `mode` extends beyond its ends.
+
+    Each axis of the array has an `Axis`, with one tap where the kernel does not lie along it. `stored` is the
+    input's type and `dtype` the output's. A `separable` kernel is an outer product, along two axes or more.
+    """
+
+    axes: tuple[Axis, ...]
+    mode: str = "reflect"
+    stored: str = "float32"
+    dtype: str = "float32"
+    precision: Precision = "fp32"
+    separable: bool = False
+    zeros: bool = False  # whether any tap is zero
+
+    @cached_property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    @cached_property
+    def weight_shape(self) -> tuple[int, ...]:
+        return tuple(axis.taps for axis in self.axes)
+
+    @cached_property
+    def output_shape(self) -> tuple[int, ...]:
+        return tuple(axis.outputs for axis in self.axes)
+
+    @cached_property
+    def filtered(self) -> tuple[int, ...]:
+        """The numbers of the axes that have several taps."""
+        return tuple(number for number, axis in enumerate(self.axes) if axis.taps > 1)
+
+    @property
+    def sum_bytes(self) -> int:
+        return ITEM_BYTES[self.precision]
+
+    @property
+    def real(self) -> str:
+        """The type of the taps and the sums."""
+        return f"float{8 * self.sum_bytes}"
+
+    @property
+    def terms(self) -> int:
+        """The fewest products that one output takes."""
+        return (sum if self.separable else prod)([self.axes[number].taps for number in self.filtered])
+
+    @property
+    def flops(self) -> int:
+        return 2 * prod(self.output_shape) * self.terms
+
+    @cached_property
+    def tensor_bytes(self) -> dict[str, int]:
+        return {
+            "input": prod(self.input_shape) * np.dtype(self.stored).itemsize,
+            "weights": self.terms * self.sum_bytes,
+            "output": prod(self.output_shape) * np.dtype(self.dtype).itemsize,
+        }
+
+    @property
+    def least_bytes(self) -> int:
+        return sum(self.tensor_bytes.values())
+
+    def error_bound(self, algo: str) -> float:
+        """That of the sums, or of the output's type if it is coarser. Integers are then rounded too."""
+        growth: float = max(1, self.terms / 5000) ** 0.5
+        coarser = {"float16": "fp16", "float32": "fp32"}.get(self.dtype, self.precision)
+        return ERROR_BOUNDS[coarser] * growth
+
+    def widened(self) -> Self:
+        """The same, for an input that the host converts to the type of the sums."""
+        return replace(self, stored=self.real)
+
+    @property
+    def key(self) -> str:
+        """The problem in one word, such as `filter=512x512/kernel=5x5/reflect/uint16/to=float32/fp32`."""
+        is_centred = all(axis == centred(axis.size, axis.taps) for axis in self.axes)
+        return "/".join(
+            [
+                f"filter={'x'.join(map(str, self.input_shape))}",
+                f"kernel={'x'.join(map(str, self.weight_shape))}",
+                *[f"pad={','.join(f'{axis.before}:{axis.after}' for axis in self.axes)}"] * (not is_centred),
+                *["separable"] * self.separable,
+                *["zeros"] * self.zeros,
+                self.mode,
+                self.stored,
+                *[f"to={self.dtype}"] * (self.dtype != self.stored),
+                self.precision,
+            ]
+        )

@@ -1,0 +1,63 @@
+"""The numbers of a filter's kernel, and the factors of one that is an outer product."""
+
+from dataclasses import dataclass
+from functools import reduce
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.float64]
+
+ROUNDINGS = 4  # an outer product may differ from a tap by this many of the working type's epsilons
+
+
+@dataclass(frozen=True)
+class Taps:
+    """A kernel along the filtered axes, as the outer product of its `factors`. It may be its only factor.
+
+    `outside` is the value beyond the array's ends, where the mode is constant.
+    """
+
+    factors: tuple[Values, ...]
+    outside: float = 0.0
+
+    @classmethod
+    def of(cls, kernel: Values, real: str, outside: float = 0.0) -> Self:
+        """Recognise a kernel that is separable as far as the type `real` can tell."""
+        kernel = kernel.squeeze()
+        if kernel.ndim > 1 and kernel.any() and np.isfinite(kernel).all():
+            lines = lines_through_peak(kernel)
+            tolerance = ROUNDINGS * float(np.finfo(real).eps)
+            # Each tap is held to its own size, so zeros stay zeros, and no sign changes.
+            if (abs(reduce(np.multiply.outer, lines) - kernel) <= tolerance * abs(kernel)).all():
+                return cls(lines, outside)
+        return cls((kernel,), outside)
+
+    @property
+    def whole(self) -> Values:
+        return reduce(np.multiply.outer, self.factors)
+
+    def has_zeros(self, real: str) -> bool:
+        """Whether a tap of the whole kernel is zero in the type `real`."""
+        least = prod(float(abs(each).min()) for each in self.factors)
+        return not least >= float(np.finfo(real).smallest_normal)
+
+    def packed(self, passes: bool) -> Values:
+        """The taps of each pass, or of the whole kernel, each followed by its value for the outside."""
+        parts, outside = [], self.outside
+        for taps in self.factors if passes else [self.whole]:
+            parts += [taps.ravel(), np.array([outside])]
+            with np.errstate(invalid="ignore"):  # a pass filters what lies outside too
+                outside = float((taps[taps != 0] * outside).sum())
+        return np.concatenate(parts)
+
+
+def lines_through_peak(kernel: Values) -> tuple[Values, ...]:
+    """Scaled so that their product has the kernel's peak. Whole numbers stay whole, and so stay exact."""
+    peak: Any = np.unravel_index(abs(kernel).argmax(), kernel.shape)
+    first, *others = (kernel[(*peak[:axis], slice(None), *peak[axis + 1 :])] for axis in range(kernel.ndim))
+    is_whole = abs(kernel[peak]) < 2**53 and (kernel == kernel.round()).all()
+    others = [line / (np.gcd.reduce(line.astype(np.int64)) if is_whole else kernel[peak]) for line in others]
+    return (first / np.prod([line[place] for line, place in zip(others, peak[1:], strict=True)]), *others)

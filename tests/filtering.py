@@ -1,0 +1,52 @@
+"""What the tests of filters share: problems, and a reference that owes nothing to the product."""
+
+from contextlib import nullcontext
+
+import numpy as np
+from support import guarded_buffers, run_plan
+
+from clconv.problem import Filter, Taps
+from clconv.problem.filter import centred
+
+PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+
+
+def filtering(shape, taps, origin=None, **options):
+    return Filter(tuple(map(centred, shape, taps, origin or [0] * len(shape))), **options)
+
+
+def padded_sum(array, kernel, pads, mode="reflect", cval=0.0):
+    """The contract's reference: numpy.pad, and then a float64 sum that skips zero taps."""
+    how = {"constant_values": cval} if mode == "constant" else {"mode": PADDING[mode]}
+    padded = np.pad(array.astype("f8"), pads, **how)
+    total = np.zeros([size - taps + 1 for size, taps in zip(padded.shape, kernel.shape, strict=True)])
+    with np.errstate(invalid="ignore"):
+        for tap in np.argwhere(kernel):
+            total += kernel[*tap] * padded[*map(slice, tap, tap + total.shape)]
+    return total
+
+
+def as_type(values, dtype):
+    if np.dtype(dtype).kind != "f":
+        values = np.nan_to_num(values).round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype)
+
+
+def assert_filters(context, problem, plan, guarded=True):
+    """Small integers make every sum exact. Floats get a NaN, which only the taps that meet it may see."""
+    random = np.random.default_rng(0)
+    array = random.integers(0, 5, problem.input_shape).astype(problem.stored)
+    if array.dtype.kind == "f":
+        array.flat[array.size // 2] = np.nan
+    extents = [problem.weight_shape[axis] for axis in problem.filtered]
+    values = [-2.0, -1.0, 1.0, 3.0] + [0.0] * problem.zeros
+    factors = [random.choice(values, shape) for shape in (extents if problem.separable else [extents])]
+    taps = Taps(tuple(factors), outside=-3.0)
+    pads = [(axis.before, axis.after) for axis in problem.axes]
+    truth = padded_sum(array, taps.whole.reshape(problem.weight_shape), pads, problem.mode, taps.outside)
+
+    name = plan.launches[0].arguments[1].name
+    arrays = {"input": array, name: taps.packed(name == "factors").astype(problem.real)}
+    with guarded_buffers(context, plan) if guarded else nullcontext() as given:
+        result = run_plan(context, problem, plan, arrays, given)
+    np.testing.assert_array_equal(result, as_type(truth, problem.dtype), err_msg=problem.key)
