@@ -14,9 +14,9 @@ from torch.nn import functional
 
 from clconv import files, selector
 from clconv.describe.conv import Options, describe
+from clconv.files import values
 from clconv.job.conv import ConvJob
 from clconv.runtime.discovery import open_device
-from clconv.timing import Timeline
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 Layer = tuple[str, torch.Tensor, torch.Tensor, int]
@@ -31,7 +31,7 @@ def picture() -> torch.Tensor:
 
 def convolutions(model: Path) -> list[Layer]:
     """The name, input, weights and stride of each convolution, from one forward pass."""
-    state = {str(each.name): torch.from_numpy(files.read(each)) for each in files.list_tensors(model)}
+    state = {str(each.name): torch.from_numpy(values.read(each)) for each in files.list_tensors(model)}
     layers: list[Layer] = []
 
     def conv_and_norm(x: torch.Tensor, conv: str, norm: str, stride: int) -> torch.Tensor:
@@ -63,13 +63,11 @@ def main() -> None:
     for name, x, w, stride in convolutions(arguments.model):
         padding = w.shape[-1] // 2
         expected = functional.conv2d(x.double(), w.double(), None, stride, padding).numpy()
-        operands = {"input": x.numpy(), "weights": w.numpy()}
-        problem = describe(operands["input"], operands["weights"], None, Options(stride, padding))
+        problem = describe(x.numpy(), w.numpy(), None, Options(stride, padding))
         print(f"{name:22}", end="")
         for candidate in selector.rank(problem, context.device).candidates:
-            result = ConvJob(problem, context, selector.wish(solver=candidate.solver.name)).run(
-                operands, Timeline()
-            )
+            wanted = selector.wish(solver=candidate.solver.name)
+            result = ConvJob(problem, context, wanted, tensors={"weights": w.numpy()}).run(x.numpy())
             errors.append(np.linalg.norm(result - expected) / np.linalg.norm(expected))
             passed = errors[-1] <= problem.error_bound(candidate.solver.algo)
             failures += not passed

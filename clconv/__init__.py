@@ -1,4 +1,4 @@
-"""Fast convolutions and transposes on any OpenCL device."""
+"""Fast convolutions, filters and transposes on any OpenCL device."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -8,17 +8,34 @@ from clconv.errors import Error
 if TYPE_CHECKING:
     from clconv.api.conv import Convolution, conv, conv_transpose
     from clconv.api.devices import devices
+    from clconv.api.filter import convolve, correlate, gaussian
     from clconv.api.transpose import transpose
 
-__all__ = ["Convolution", "Error", "conv", "conv_transpose", "devices", "transpose"]
+__all__ = [
+    "Convolution",
+    "Error",
+    "conv",
+    "conv_transpose",
+    "convolve",
+    "correlate",
+    "devices",
+    "gaussian",
+    "transpose",
+]
+
+_MODULES = {
+    **dict.fromkeys(("Convolution", "conv", "conv_transpose"), "conv"),
+    **dict.fromkeys(("convolve", "correlate", "gaussian"), "filter"),
+    "devices": "devices",
+    "transpose": "transpose",
+}
 
 
 def __getattr__(name: str) -> object:
     # NumPy is imported on first use, which keeps `clconv --help` quick.
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'clconv' has no attribute {name!r}")
-    module = name if name in ("devices", "transpose") else "conv"
-    return getattr(import_module(f"clconv.api.{module}"), name)
+    return getattr(import_module(f"clconv.api.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

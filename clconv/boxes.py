@@ -37,6 +37,15 @@ def offset(box: Box, shape: Sequence[int]) -> int:
     return sum(side.start * pitch for side, pitch in zip(box, pitches(shape), strict=True))
 
 
+def runs(sides: Sequence[int], shape: Sequence[int]) -> int:
+    """How many separate stretches of a C-ordered array a box of these sides takes."""
+    return prod(sides[: last_cut(sides, shape)])
+
+
+def last_cut(sides: Sequence[int], shape: Sequence[int]) -> int:
+    return max((axis for axis, side in enumerate(sides) if side != shape[axis]), default=0)
+
+
 def with_runs(shape: Sequence[int], axes: Sequence[int], run: int) -> tuple[int, ...]:
     """The smallest box that has runs of this many neighbours both in an array and in its transpose."""
     sides = [1] * len(shape)

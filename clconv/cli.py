@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 import signal
 import sys
 import warnings
@@ -47,6 +48,11 @@ Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no table.")]
 Tune = Annotated[bool, Option("--tune", help="First search for the fastest plan, and remember it.")]
 Budget = Annotated[str | None, valued("SECONDS", "The time for tuning; 20 for each problem unless told.")]
 MaxMemory = Annotated[str | None, valued("SIZE", "Bound tensors and workspace, as in 2GiB.")]
+Budgeted = Annotated[
+    str | None, valued("SIZE", "Work in blocks within this, as in 2GiB; else half of what is free.")
+]
+Compress = Annotated[str, valued("NAME", "For HDF5 output: none, gzip, lzf or zstd.")]
+Check = Annotated[bool, Option("--check", help="Compare with a float64 reference.")]
 Problems = Annotated[
     list[str] | None, Argument(metavar="[PROBLEM]...", help="In one word each, as --explain prints them.")
 ]
@@ -63,7 +69,7 @@ def overview(
     context: typer.Context,
     version: Annotated[bool, Option("--version", help="Print the version and exit.")] = False,
 ) -> None:
-    """Convolve and transpose tensors in npy and HDF5 files on any OpenCL device."""
+    """Convolve, filter and transpose tensors in npy and HDF5 files on any OpenCL device."""
     if version:
         from importlib import metadata
 
@@ -102,16 +108,16 @@ def run(
     algo: Annotated[str, valued("NAME", "auto, direct, convgemm (or im2col) or winograd.")] = "auto",
     solver: Solver = None,
     device: Device = None,
-    check: Annotated[bool, Option("--check", help="Compare with a float64 reference.")] = False,
+    check: Check = False,
     explain: Explain = False,
     dry_run: DryRun = False,
     repeat: Repeat = 1,
     tune: Tune = False,
     budget: Budget = None,
-    max_memory: MaxMemory = None,
+    max_memory: Budgeted = None,
     json: Json = False,
     report_file: Report = None,
-    compress: Annotated[str, valued("NAME", "For HDF5 output: none, gzip or lzf.")] = "none",
+    compress: Compress = "none",
     force: Force = False,
     quiet: Quiet = False,
 ) -> None:
@@ -127,8 +133,7 @@ def run(
     filters = second if weights is None else weights
     if filters is None or None not in (second, weights):
         raise InputError("Give the weights once: after the input, or with --weights.")
-    if output is None and not dry_run:
-        raise InputError("Say where the result goes, as in -o out.npy, or add --dry-run.")
+    require_output(output, dry_run)
     options = Options(
         stride=flags.numbers("--stride", stride),
         padding=flags.padding(pad),
@@ -143,6 +148,71 @@ def run(
     )
     tensors = {"input": input, "weights": filters} | ({} if bias is None else {"bias": bias})
     command.run(tensors, output, options, settings_in(context))
+
+
+@app.command("filter")
+def filter_(
+    context: typer.Context,
+    input: Annotated[str, Argument(metavar="INPUT", help="The array, as FILE or FILE::NAME.")],
+    second: Annotated[
+        str | None, Argument(metavar="[KERNEL]", help="A tensor, or a table in a .txt, .csv or .tsv file.")
+    ] = None,
+    output: Output = None,
+    kernel: Annotated[
+        str | None, valued("TENSOR", "Another way to give KERNEL.", "--kernel", "--weights")
+    ] = None,
+    gaussian: Annotated[str | None, valued("SIGMA[,SIGMA...]", "Blur instead, by this many items.")] = None,
+    box: Annotated[str | None, valued("SIZE[,SIZE...]", "Or take the mean of a box of this size.")] = None,
+    axes: Annotated[str | None, valued("N[,N...]", "The axes to filter along; all unless told.")] = None,
+    mode: Annotated[
+        str, valued("NAME", "Past the ends: reflect, mirror, nearest, wrap or constant.")
+    ] = "reflect",
+    cval: Annotated[float, valued("X", "That constant.")] = 0.0,
+    origin: Annotated[str, valued("N[,N...]", "Move the kernel's centre.")] = "0",
+    correlate: Annotated[bool, Option("--correlate", help="Do not flip the kernel.")] = False,
+    dtype: Annotated[str | None, valued("TYPE", "Of the output; an integer type rounds and clips.")] = None,
+    precision: Annotated[
+        str | None, valued("NAME", "Of the sums: fp32 or fp64; else as the input is.")
+    ] = None,
+    algo: Annotated[str, valued("NAME", "auto, direct or separable.")] = "auto",
+    solver: Solver = None,
+    device: Device = None,
+    check: Check = False,
+    explain: Explain = False,
+    dry_run: DryRun = False,
+    repeat: Repeat = 1,
+    tune: Tune = False,
+    budget: Budget = None,
+    max_memory: Budgeted = None,
+    json: Json = False,
+    report_file: Report = None,
+    compress: Compress = "none",
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Filter an image, a volume or a signal, as scipy.ndimage does.
+
+    \b
+    Examples:
+      clconv filter scan.h5::volume --gaussian 1,2,2 --dtype uint16 -o smooth.h5 --compress zstd
+      clconv filter frames.npy sobel.csv --axes 1,2 --mode nearest -o edges.npy
+    """
+    from clconv.commands import filter as command
+    from clconv.describe.filter import Options
+
+    if sum(each is not None for each in (second, kernel, gaussian, box)) != 1:
+        raise InputError("Give one kernel: a file after the input, --kernel, --gaussian or --box.")
+    require_output(output, dry_run)
+    along = None if axes is None else flags.numbers("--axes", axes)
+    command.apply(
+        input,
+        second if kernel is None else kernel,
+        None if gaussian is None else flags.reals("--gaussian", gaussian),
+        None if box is None else flags.numbers("--box", box),
+        output,
+        Options(mode, cval, flags.numbers("--origin", origin), along, dtype, precision, correlate),
+        settings_in(context),
+    )
 
 
 @app.command()
@@ -164,14 +234,11 @@ def transpose(
     repeat: Repeat = 1,
     tune: Tune = False,
     budget: Budget = None,
-    max_memory: Annotated[
-        str | None,
-        valued("SIZE", "Work in blocks within this, as in 2GiB; half of what is free unless told."),
-    ] = None,
+    max_memory: Budgeted = None,
     json: Json = False,
     report_file: Report = None,
     compress: Annotated[
-        str | None, valued("NAME", "For HDF5 output: none, gzip or lzf; else the input's.")
+        str | None, valued("NAME", "For HDF5 output: none, gzip, lzf or zstd; else the input's.")
     ] = None,
     force: Force = False,
     quiet: Quiet = False,
@@ -201,11 +268,17 @@ def transpose(
         command.to_output(input, output)
 
 
+def require_output(output: str | None, dry_run: bool) -> None:
+    if output is None and not dry_run:
+        raise InputError("Say where the result goes, as in -o out.npy, or add --dry-run.")
+
+
 def settings_in(context: typer.Context) -> "Settings":
     """The values of the flags that all jobs share."""
     from clconv.commands.shared import Settings
 
-    given = {field.name: context.params[field.name] for field in fields(Settings)}
+    given = {field.name: context.params[field.name] for field in fields(Settings) if field.name != "command"}
+    given["command"] = report.printable(shlex.join(["clconv", *context.obj]))
     if given["tune"] and given["dry_run"]:
         raise InputError("--tune runs kernels, and --dry-run runs none. Give one, or use `clconv tune`.")
     if given["budget"] is not None and not given["tune"]:
@@ -340,7 +413,7 @@ def invoke(arguments: list[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: report.say(f"Warning: {message}")
-            code = int(app(arguments, prog_name="clconv", standalone_mode=False) or 0)
+            code = int(app(arguments, prog_name="clconv", standalone_mode=False, obj=arguments) or 0)
     except typer.TyperException as error:
         report.say(f"Error: {error.format_message().rstrip('.')}. See --help.")
         return error.exit_code

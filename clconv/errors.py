@@ -31,6 +31,15 @@ class InputError(Error, ValueError):
     exit_code = 2
 
 
+class CheckFailed(Error):
+    """A result is wrong. Its argument says how."""
+
+    def __str__(self) -> str:
+        return (
+            f"The check failed: {self.args[0]}. Nothing was written. Try another --algo or --precision fp64."
+        )
+
+
 class Interrupted(Error):
     """Ctrl-C, where there is more to say than that."""
 

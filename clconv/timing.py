@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from threading import Lock
 from time import perf_counter
 
 
@@ -21,6 +22,7 @@ class Stage:
 class Timeline:
     stages: list[Stage] = field(default_factory=list)
     started: float = field(default_factory=perf_counter)
+    _adding: Lock = field(default_factory=Lock)
 
     @contextmanager
     def stage(self, name: str, nbytes: int = 0) -> Iterator[Stage]:
@@ -30,14 +32,15 @@ class Timeline:
         self.add(stage)
 
     def add(self, stage: Stage) -> None:
-        """Stages of one name, such as those of a file's blocks, add up."""
-        total = next((each for each in self.stages if each.name == stage.name), None)
-        if total is None:
-            self.stages.append(stage)
-        else:
-            total.ms += stage.ms
-            total.nbytes += stage.nbytes
-            total.flops += stage.flops
+        """Stages of one name, such as those of a file's blocks, add up, from any thread."""
+        with self._adding:
+            total = next((each for each in self.stages if each.name == stage.name), None)
+            if total is None:
+                self.stages.append(stage)
+            else:
+                total.ms += stage.ms
+                total.nbytes += stage.nbytes
+                total.flops += stage.flops
 
     @property
     def kernel_ms(self) -> float:

@@ -92,9 +92,8 @@ def test_the_check_passes_the_right_answer_and_fails_one_wrong_output(problem):
     result = expected(problem, arrays).copy()
 
     def judge():
-        return reference.check(
-            problem, "direct", arrays["input"], arrays["weights"], arrays.get("bias"), result
-        )
+        truth = reference.Expected(problem, arrays["input"], arrays["weights"], arrays.get("bias"))
+        return truth.judge("direct", result)
 
     assert judge().error < 1e-14
     assert judge().fault is None

@@ -11,6 +11,7 @@ import pytest
 import safetensors.numpy
 
 from clconv import files
+from clconv.files import values
 
 X = np.arange(35, dtype="f4").reshape(1, 1, 5, 7)
 
@@ -69,7 +70,7 @@ def test_a_file_of_several_tensors_needs_a_name_and_lists_the_choices(clconv, na
     with h5py.File("many.h5", "w") as file:
         file.update(tensors)
 
-    np.testing.assert_array_equal(files.read(files.locate(f"{name}::kernel:0")), X)
+    np.testing.assert_array_equal(values.read(files.locate(f"{name}::kernel:0")), X)
     clconv(f"run {name} w.npy --dry-run").assert_refused("first (2 x 3)", "kernel:0 (1 x 1 x 5 x 7)")
     clconv(f"run {name}::kernel/x w.npy --dry-run").assert_refused(
         "no tensor named kernel/x", "from kernel:0"
@@ -93,7 +94,7 @@ def test_a_header_that_claims_a_petabyte_is_refused(clconv, no_device_work):
         file.create_dataset("x", shape, "f4", chunks=(1, 1, 64, 64))
 
     clconv("run huge.npy w.npy -o y.npy").assert_refused("cut short", "1 PiB")
-    clconv("run huge.h5 w.npy -o y.npy").assert_refused("PiB", "this machine has")
+    clconv("run huge.h5 w.npy -o y.npy").assert_refused("more than its whole disk")
     assert clconv("info huge.h5 --json").json["tensors"][0]["shape"] == list(shape)
 
 
@@ -150,7 +151,7 @@ def linked(clconv):
 
 @pytest.mark.parametrize("name", ["virtual", "external", "folder/x"])
 def test_data_in_another_file_is_read_and_refused_once_that_is_missing(clconv, linked, name):
-    np.testing.assert_array_equal(files.read(files.locate(f"scans/master.h5::{name}")), X)
+    np.testing.assert_array_equal(values.read(files.locate(f"scans/master.h5::{name}")), X)
     Path("scans/source.h5").unlink()
     clconv(f"run scans/master.h5::{name} w.npy -o y.npy").assert_refused("source.h5::", "is missing")
     assert "is missing" in clconv("info scans/master.h5").out
@@ -165,7 +166,7 @@ def test_packed_values_are_unpacked_with_fill_cells_as_nan(tmp_path):
     with h5py.File(tmp_path / "packed.nc", "w") as file:
         file["v"] = np.array([2, -1, -2], "i2")
         file["v"].attrs.update(scale_factor=[0.5], add_offset=[10.0], _FillValue=[-1], _Unsigned="true")
-    np.testing.assert_array_equal(files.read(files.locate(str(tmp_path / "packed.nc"))), [11, np.nan, 32777])
+    np.testing.assert_array_equal(values.read(files.locate(str(tmp_path / "packed.nc"))), [11, np.nan, 32777])
 
 
 def test_info_gives_shape_type_chunks_and_compression(clconv):
@@ -179,6 +180,7 @@ def test_info_gives_shape_type_chunks_and_compression(clconv):
         "chunks": [1, 1, 2, 7],
         "compression": "gzip",
         "unreadable": None,
+        "note": None,
     }
 
 
@@ -190,33 +192,6 @@ def test_names_are_shown_and_written_as_text(clconv):
         file["a\x1b[2Jb\nc"] = X
     assert r"a\x1b[2Jb\nc" in clconv("info y.h5").out
     clconv("run y.h5 w.npy --dry-run").assert_refused(r"a\x1b[2Jb\nc", "[red]x")
-
-
-@pytest.mark.parametrize(
-    ("spec", "shape", "total"),
-    [
-        ("partial.mat::var1", (128, 128), 8144.986572828489),
-        ("array.mat::a2x2x2", (2, 2, 2), 20.0),
-        ("20171025_2056.Cloud_Top_Height.nc::HT", (300, 500), 687692604.64),
-        ("chopper.nxs::entry/data/data", (148, 750), 2666912.0),
-        ("mnist_dw.h5::model_weights/ftr1a/ftr1a_1/kernel:0", (3, 3, 4, 16), -7.684083061438287),
-        ("hdf_v14_test2.hdf5::dset2", (30, 10), 1350.0),
-        ("test_compressed_chunked_datasets_latest.hdf5::float/float64lzf", (7, 5), 595.0),
-        ("test_file.hdf5::/nD_Datasets/3D_float32", (2, 5, 100), 499500.0),
-        ("test_file.hdf5::links_group/external_link", (21,), 0.0),
-        ("gaussian_filter_2.npy", (8, 8, 8), 251.1339241862297),
-        ("sst_csv.npy", (800, 10), 1674517.57),
-        ("camera.npz", (512, 512), 33832495.0),
-    ],
-)
-def test_files_that_other_programs_wrote_are_read(shared_files, spec, shape, total):
-    array = files.read(files.locate(f"{shared_files}/{spec}"))
-    assert (array.shape, np.nansum(array, dtype="f8")) == (shape, pytest.approx(total))
-
-
-def test_info_lists_every_file_that_other_programs_wrote(clconv, shared_files):
-    for path in shared_files.iterdir():
-        assert path.suffix == ".md" or clconv("info --json", path).json["tensors"]
 
 
 def test_a_filter_with_no_plugin_is_named(clconv):

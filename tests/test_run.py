@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.signal
 
-from clconv.runtime.executor import Executor
+from clconv.job.conv import ConvJob
 
 RUN = "run x.npy w.npy -o y.npy"
 
@@ -57,7 +57,7 @@ def test_bias_relu_uneven_padding_and_the_weights_flag(clconv):
 
 
 def test_a_dry_run_explains_every_solver_from_the_headers_alone(clconv, monkeypatch):
-    monkeypatch.setattr("clconv.files.read", lambda _: pytest.fail("the data was read"))
+    monkeypatch.setattr("clconv.files.read_blocks", lambda *_: pytest.fail("the data was read"))
     solvers = {
         each["solver"]: each
         for each in clconv("run x.npy w.npy --stride 2 --dry-run --explain --json").json["solvers"]
@@ -110,7 +110,7 @@ def test_a_result_that_cancels_to_nothing_passes_the_check(clconv):
 
 
 def test_a_failed_check_exits_1_and_writes_nothing(clconv, context, monkeypatch):
-    monkeypatch.setattr(Executor, "download", lambda self, name, array: array.fill(1))
+    monkeypatch.setattr(ConvJob, "parameters", lambda _: {"weights": np.ones(9, "f4")})
     clconv(f"{RUN} --check").assert_refused("The check failed", code=1)
     assert not Path("y.npy").exists()
 
@@ -157,7 +157,7 @@ def test_shapes_that_do_not_fit_are_refused_with_the_cause(clconv, no_device_wor
         (f"{RUN} --pad -1", "--pad takes numbers from 0"),
         (f"{RUN} --pad 1:2:3", "a pair"),
         (f"{RUN} --pad full", "same or valid"),
-        (f"{RUN} --pad 1000000", "this machine has"),
+        (f"{RUN} --pad 1000000", "more than its whole disk"),
         (f"{RUN} --groups 0", "--groups takes"),
         (f"{RUN} --groups x", "--groups"),
         (f"{RUN} --repeat 0", "--repeat"),
@@ -166,7 +166,7 @@ def test_shapes_that_do_not_fit_are_refused_with_the_cause(clconv, no_device_wor
         (f"{RUN} --solver fast", "winograd-staged"),
         (f"{RUN} --algo direct --solver winograd-fused", "not a form of"),
         (f"{RUN} --max-memory lots", "takes a size"),
-        (f"{RUN} --max-memory 0.1KiB", "--max-memory is 102 bytes"),
+        (f"{RUN} --max-memory 20", "only 20 bytes may be used"),
         (f"{RUN} --compress gzip", "Write an .h5 file"),
         (f"{RUN} --report r.txt", ".csv or .json"),
         (f"{RUN} --weights w.npy", "Give the weights once"),

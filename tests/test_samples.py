@@ -8,6 +8,7 @@ import numpy as np
 from support import ROOT
 
 from clconv import files
+from clconv.files import values
 
 SAMPLES = ROOT / "samples"
 
@@ -31,4 +32,4 @@ def test_the_script_makes_the_samples_that_are_committed(tmp_path):
     assert len(made) == 9
     for tensor in made:
         committed = files.locate(tensor.label.replace(str(tmp_path), str(SAMPLES)))
-        np.testing.assert_allclose(files.read(tensor), files.read(committed), atol=1e-6)
+        np.testing.assert_allclose(values.read(tensor), values.read(committed), atol=1e-6)

@@ -13,7 +13,7 @@ from transposing import assert_same_bits, noise
 
 from clconv import files
 from clconv.files import hdf5
-from clconv.runtime.executor import Executor
+from clconv.job.transpose import TransposeJob
 
 VOLUME = noise((23, 37, 41), "u4")
 IN_BLOCKS = "--max-memory 24KiB"
@@ -259,7 +259,7 @@ def test_what_cannot_be_carried_over_is_left_out_with_a_warning(clconv):
 
 
 def test_a_failed_check_writes_nothing(clconv, monkeypatch):
-    monkeypatch.setattr(Executor, "download", lambda self, name, array: array.fill(1))
+    monkeypatch.setattr(TransposeJob, "run", lambda self, data, *_, **__: np.ones_like(data))
     clconv("transpose x.npy -o t.npy --check").assert_refused("35 items differ", code=1)
     assert sorted(map(str, Path().iterdir())) == ["w.npy", "x.npy"]
 

@@ -101,7 +101,7 @@ def test_a_wrong_transpose_has_no_time(context, monkeypatch):
 def test_what_an_earlier_candidate_left_does_not_pass_for_a_result(context):
     problem = keys.parse(LAYER)
     best = selector.rank(problem, context.device).candidates[0]
-    bench = stand.ConvStand(context, problem)
+    bench = stand.SumStand(context, problem)
     stand.time_on(bench, "direct", best.plan, None)
     idle = tuple(replace(each, extents={**each.extents, "OUT_H": 4}) for each in best.plan.launches)
     with pytest.raises(Error, match="NaN or Inf in only one"):

@@ -15,12 +15,12 @@ RUN = "run x.npy w.npy --pad 1"
 # Stands in for a disk that fills up. Drivers catch the signal, so it is ignored only once they are loaded.
 LIMIT_FILES_WHEN_WRITING = """
 import resource, signal
-from clconv.files.output import Output
-def limited(self, array, write=Output.write):
+from clconv.job.sums import SumJob
+def limited(*arguments, execute=SumJob.execute_timed):
+    execute(*arguments)
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50000, 50000))
-    write(self, array)
-Output.write = limited
+SumJob.execute_timed = limited
 """
 
 

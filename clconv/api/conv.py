@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,11 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from clconv import selector
 from clconv.api.operands import as_operand
+from clconv.api.sums import Prepared
 from clconv.describe import conv as convs
 from clconv.describe.conv import Padding, PerAxis
 from clconv.job.conv import ConvJob
-from clconv.job.memory import check_host_memory
-from clconv.timing import Timeline
 
 if TYPE_CHECKING:
     from clconv.runtime.arrays import DeviceArray
@@ -69,7 +69,7 @@ def conv(
     """
     options = convs.Options(stride, padding, dilation, groups, activation, layout, weight_layout, precision)
     operands = operands_of(input=x, weights=w, bias=bias)
-    return carry_out(job_for(operands, options, selector.wish(algo), device), operands)
+    return prepare(operands, options, selector.wish(algo), device)(operands["input"])
 
 
 def conv_transpose(
@@ -115,7 +115,7 @@ def conv_transpose(
         output_padding=output_padding,
     )
     operands = operands_of(input=x, weights=w, bias=bias)
-    return carry_out(job_for(operands, options, selector.wish(algo), device), operands)
+    return prepare(operands, options, selector.wish(algo), device)(operands["input"])
 
 
 class Convolution:
@@ -164,7 +164,7 @@ class Convolution:
             output_padding,
         )
         self._wanted, self._device = selector.wish(algo), device
-        self._jobs: dict[object, ConvJob] = {}  # the most recently used last
+        self._jobs: dict[object, Prepared] = {}  # the most recently used last
         self._lock = threading.Lock()
 
     def __call__(self, x: ArrayLike | DeviceArray) -> Any:
@@ -172,11 +172,11 @@ class Convolution:
         operands = {"input": data, **self._parameters}
         key = (data.shape, data.dtype, None if isinstance(data, np.ndarray) else data.queue)
         with self._lock:
-            job = self._jobs.pop(key, None) or job_for(operands, self._options, self._wanted, self._device)
+            job = self._jobs.pop(key, None) or prepare(operands, self._options, self._wanted, self._device)
             if len(self._jobs) == SHAPES_KEPT:
                 del self._jobs[next(iter(self._jobs))]
             self._jobs[key] = job
-            return carry_out(job, operands)
+            return job(data)
 
 
 def operands_of(bias: object, **tensors: object) -> Operands:
@@ -184,33 +184,11 @@ def operands_of(bias: object, **tensors: object) -> Operands:
     return {name: as_operand(name, value) for name, value in given.items()}
 
 
-def on_device(operands: Operands) -> dict[str, DeviceArray]:
-    return {name: value for name, value in operands.items() if not isinstance(value, np.ndarray)}
-
-
-def job_for(
+def prepare(
     operands: Operands, options: convs.Options, wanted: selector.Wish, device: int | str | None
-) -> ConvJob:
+) -> Prepared:
     problem = convs.describe(operands["input"], operands["weights"], operands.get("bias"), options)
-    if resident := on_device(operands):
-        from clconv.runtime import arrays
-
-        return ConvJob(problem, arrays.context_of(resident, device), wanted)
-
-    from clconv.runtime.discovery import open_device
-
-    check_host_memory(problem)
-    return ConvJob(problem, open_device(device), wanted)
-
-
-def carry_out(job: ConvJob, operands: Operands) -> Any:
-    on_host = {name: value for name, value in operands.items() if isinstance(value, np.ndarray)}
-    if not (resident := on_device(operands)):
-        return job.run(on_host, Timeline())
-
-    from clconv.runtime import arrays
-
-    output = arrays.empty_beside(resident["input"], job.problem.output_shape, job.problem.dtype)
-    if output.size:
-        job.execute(on_host, arrays.buffers_of(resident | {"output": output}, job.problem.dtype), Timeline())
-    return output
+    on_host = {
+        name: each for name, each in operands.items() if name != "input" and isinstance(each, np.ndarray)
+    }
+    return Prepared(problem, operands, partial(ConvJob, wanted=wanted, tensors=on_host), device)

@@ -14,7 +14,7 @@ from clconv.describe.tables import Named
 from clconv.device import Device
 from clconv.errors import Error, InputError
 from clconv.files import atomic
-from clconv.problem import Conv
+from clconv.problem import Transpose
 from clconv.report import bench as tables
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def bench(workload: Workload, outputs: Outputs) -> None:
 def limits_of(lab: Lab, device: Device, problems: list[Named]) -> report.Record:
     from clconv.trials import peaks
 
-    precisions = dict.fromkeys(problem.precision for _, problem in problems if isinstance(problem, Conv))
+    precisions = dict.fromkeys(each.precision for _, each in problems if not isinstance(each, Transpose))
     return {
         "gflop_per_s": {each: lab.peak(peaks.gflop_per_s, each) for each in precisions},
         "gb_per_s": lab.peak(peaks.gb_per_s, device.memory_bytes),

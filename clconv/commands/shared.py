@@ -42,6 +42,7 @@ class Settings:
     quiet: bool
     tune: bool
     budget: float | None
+    command: str  # all of it, as it could be typed again
 
 
 def check_new_file(flag: str, path: Path | None, force: bool, in_use: Iterable[Path], *suffixes: str) -> None:

@@ -35,8 +35,9 @@ class Command:
         problem, target = self._describe(tensor), None
         if destination is not None:
             nbytes = self._room_for(tensor, files.split(destination)[0])
+            force, command = self.settings.force, self.settings.command
             target = output.prepare(
-                destination, [tensor], nbytes, self.settings.force, self.compression, ", or use --in-place"
+                destination, [tensor], nbytes, force, self.compression, command, ", or use --in-place"
             )
             target.check_type(tensor.dtype)
         self._copy(tensor, problem, target)
@@ -68,7 +69,8 @@ class Command:
                 # HDF5 cannot be reshaped safely where it lies, and an empty array is only a header.
                 admit_readers()
                 room = self._room_for(tensor, path)
-                self._copy(tensor, problem, output.prepare(tensor.label, [], room, True, self.compression))
+                target = output.prepare(tensor.label, [], room, True, self.compression, self.settings.command)
+                self._copy(tensor, problem, target)
 
     def _describe(self, tensor: Tensor) -> Transpose:
         problem = describe(tensor, self.options)
@@ -145,7 +147,8 @@ class Command:
         if settings.explain:
             record |= jobs.ranking_record(largest.ranking)
         if not settings.dry_run:
-            with report.progress("Transposing", not settings.quiet and record["blocks"] > 1) as advance:
+            shown = not settings.quiet and record["blocks"] > 1
+            with report.progress("Transposing", shown, worker.problem.nbytes) as advance:
                 run(advance)
             record["output"] = label
             if settings.check:  # a block that fails it stops the job

@@ -4,9 +4,6 @@ import difflib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
 
 from clconv.boxes import Box
 from clconv.errors import Error, InputError, one_of, shape_text
@@ -42,6 +39,12 @@ def recognise(path: Path) -> Format | None:
             f"{path} is an unfinished transpose. Unless that is still running, {npy.resume_advice(path)}"
         )
     return next((each for each in FORMATS if each.recognises(path, head)), None)
+
+
+def content_of(path: Path) -> Format | None:
+    """The same for a file that may not exist."""
+    with reading(path):
+        return recognise(path) if path.is_file() else None
 
 
 def format_of(path: Path) -> Format:
@@ -133,19 +136,14 @@ def choices(path: Path, tensors: list[Tensor]) -> str:
     return f"Choose as {path}::NAME from {one_of(shown)}."
 
 
-def read(tensor: Tensor) -> NDArray[Any]:
-    with reading(tensor.path):
-        return format_of(tensor.path).read(tensor)
-
-
 @contextmanager
 def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
     with ExitStack() as closing:
         with reading(tensor.path):
             read_box = closing.enter_context(format_of(tensor.path).read_blocks(tensor, spill))
 
-        def guarded(box: Box) -> Bytes:
+        def guarded(box: Box, data: Bytes) -> None:
             with reading(tensor.path):
-                return read_box(box)
+                read_box(box, data)
 
         yield guarded

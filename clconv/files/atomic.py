@@ -4,11 +4,17 @@ import fcntl
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from clconv import boxes
+from clconv.boxes import Box
 from clconv.errors import Error, InputError, size_text
+from clconv.files.tensor import Bytes, Writer
+
+FLUSH_BYTES = 2**24
+LONG_RUN = 2**18
 
 
 def check_writable(path: Path) -> None:
@@ -103,6 +109,24 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         draft.unlink(missing_ok=True)
     sync_folder(real)
+
+
+@contextmanager
+def flushing(draft: Path, write: Writer, shape: Sequence[int]) -> Iterator[Writer]:
+    """Have the disk take a large draft while it is being written, rather than all of it in the last sync."""
+    unflushed = 0
+
+    def write_and_flush(box: Box, data: Bytes) -> None:
+        nonlocal unflushed
+        write(box, data)
+        # A page that has been dropped would have to be read again, if a later box shares it.
+        unflushed += data.nbytes * (data.nbytes >= LONG_RUN * boxes.runs(boxes.shape_of(box), shape))
+        if unflushed >= FLUSH_BYTES and boxes.shape_of(box) != shape and hasattr(os, "posix_fadvise"):
+            unflushed = 0
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+    with opened(draft) as descriptor:
+        yield write_and_flush
 
 
 def sync_folder(path: Path) -> None:

@@ -6,15 +6,15 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from math import prod
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from clconv import boxes
 from clconv.boxes import Box
+from clconv.files import filters
+from clconv.files.packing import Packing
+from clconv.files.raw import RawArray
 from clconv.files.tensor import Bytes, Reader, Tensor
 
 if TYPE_CHECKING:
@@ -22,16 +22,6 @@ if TYPE_CHECKING:
 
 TITLE = "HDF5"
 SUFFIXES: tuple[str, ...] = (".h5", ".hdf5", ".hdf", ".he5", ".nxs")
-CHECKSUM, SHUFFLE = 3, 2  # filters that do not compress
-FILTER_NAMES = {
-    1: "gzip",
-    4: "szip",
-    32000: "lzf",
-    32001: "blosc",
-    32004: "lz4",
-    32008: "bitshuffle",
-    32015: "zstd",
-}
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -78,25 +68,39 @@ def describe(file: h5py.File, path: Path, name: str) -> Tensor | None:
         )
     if not isinstance(dataset, h5py.Dataset):
         return None
-    properties = dataset.id.get_create_plist()
-    codes = [properties.get_filter(i)[0] for i in range(properties.get_nfilters())]
-    filters = {
-        code: FILTER_NAMES.get(code, f"filter {code}") for code in codes if code not in (CHECKSUM, SHUFFLE)
-    }
-    fault = None
+    compression = "+".join(filters.compressors_of(dataset).values()) or None
+    tensor = Tensor(path, name, dataset.shape or (), dataset.dtype, None, dataset.chunks, compression)
+    return with_conventions(replace(tensor, fault=fault_of(dataset)), dataset.attrs)
+
+
+def with_conventions(tensor: Tensor, attributes: h5py.AttributeManager) -> Tensor:
+    """Add what MATLAB and netCDF say of a dataset in its attributes."""
+    if "MATLAB_class" in attributes:
+        if "MATLAB_empty" in attributes:
+            return replace(tensor, fault="is an empty MATLAB array. Name another variable.")
+        if attributes["MATLAB_class"] in (b"char", "char") or "MATLAB_object_decode" in attributes:
+            return replace(
+                tensor, value_fault="is MATLAB text or an object, not numbers. Name another variable."
+            )
+        return replace(tensor, note="MATLAB stores the axes reversed")
+    try:
+        packing = Packing.of(attributes, tensor.dtype)
+    except ValueError as wrong:
+        return replace(
+            tensor, value_fault=f"has a {wrong} that is not a number. Mend or delete that attribute."
+        )
+    return replace(tensor, packing=packing, note="packed, or with fill cells") if packing else tensor
+
+
+def fault_of(dataset: h5py.Dataset, depth: int = 0) -> str | None:
     if dataset.shape is None:
-        fault = "holds no data. Name another dataset."
-    elif lacking := [title for code, title in filters.items() if not h5py.h5z.filter_avail(code)]:
-        fault = (
-            f"is compressed with {lacking[0]}, for which HDF5 has no plugin here. "
+        return "holds no data. Name another dataset."
+    if lacking := filters.lacking(dataset):
+        return (
+            f"is compressed with {lacking}, for which HDF5 has no plugin here. "
             "Point HDF5_PLUGIN_PATH at one, or save the data with gzip."
         )
-    elif source := missing_source(dataset):
-        fault = f"is a virtual dataset whose source {source} is missing. Put that back in place."
-    compression = "+".join(filters.values()) or None
-    return Tensor(
-        path, name, dataset.shape or (), dataset.dtype, None, dataset.chunks, compression, fault=fault
-    )
+    return fault_of_sources(dataset, depth) if dataset.is_virtual else None
 
 
 def follow(file: h5py.File, name: str) -> Any:
@@ -122,12 +126,10 @@ def broken_link(file: h5py.File, name: str) -> str | None:
     return None
 
 
-def missing_source(dataset: h5py.Dataset, depth: int = 0) -> str | None:
-    """A source of a virtual dataset that is not there. HDF5 would silently read fill values for it."""
+def fault_of_sources(dataset: h5py.Dataset, depth: int) -> str | None:
+    """For a virtual dataset. HDF5 would silently read fill values for a source that is not there."""
     import h5py
 
-    if not dataset.is_virtual:
-        return None
     home = Path(dataset.file.filename)
     for file_name, name in {(each.file_name, each.dset_name) for each in dataset.virtual_sources()}:
         # A numbered series of sources must at least have its first.
@@ -137,34 +139,38 @@ def missing_source(dataset: h5py.Dataset, depth: int = 0) -> str | None:
         relative = Path(given.name) if given.is_absolute() else given
         places = [home] if file_name == "." else [home.parent / given, home.parent / relative, relative]
         place = next((place for place in places if place.is_file()), None)
+        missing = f"is a virtual dataset whose source {file_name}::{name} is missing. Put that back in place."
         if place is None or depth > 16:
-            return f"{file_name}::{name}"
+            return missing
         with open_file(place) as file:
             source = follow(file, name)
             if not isinstance(source, h5py.Dataset):
-                return f"{file_name}::{name}"
-            if deeper := missing_source(source, depth + 1):
+                return missing
+            if deeper := fault_of(source, depth + 1):
                 return deeper
     return None
-
-
-def read(tensor: Tensor) -> NDArray[Any]:
-    with open_file(tensor.path) as file:
-        dataset = follow(file, str(tensor.name))
-        return unpack(np.asarray(dataset[()]), dataset.attrs)
 
 
 @contextmanager
 def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
     with open_file(tensor.path) as file:
         dataset = follow(file, str(tensor.name))
+        if (start := plain_start(dataset)) is None:
+            yield partial(transfer, dataset.id.read, dataset)
+            return
+        # h5py serves one thread at a time, reading or writing.
+        with Path(dataset.file.filename).open("rb") as plain:
+            yield RawArray(plain.fileno(), start, dataset.shape, dataset.dtype.itemsize).read
 
-        def read_box(box: Box) -> Bytes:
-            data = np.zeros(prod(boxes.shape_of(box)) * dataset.dtype.itemsize, np.uint8)
-            transfer(dataset.id.read, dataset, box, data)
-            return data
 
-        yield read_box
+def plain_start(dataset: h5py.Dataset) -> int | None:
+    """Where the data starts in its file, if it lies there in one piece and as NumPy would store it."""
+    import h5py
+
+    if dataset.dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype):
+        return None
+    is_whole = dataset.id.get_storage_size() == dataset.nbytes > 0 and not dataset.external
+    return dataset.id.get_offset() if is_whole else None
 
 
 def transfer(read_or_write: Callable[..., None], dataset: h5py.Dataset, box: Box, data: Bytes) -> None:
@@ -185,16 +191,3 @@ def transfer(read_or_write: Callable[..., None], dataset: h5py.Dataset, box: Box
         data,
         stored if as_stored else h5py.h5t.py_create(dataset.dtype),
     )
-
-
-def unpack(stored: NDArray[Any], attributes: h5py.AttributeManager) -> NDArray[Any]:
-    """Apply netCDF's conventions for packed and missing values, where the dataset follows them."""
-    scale, offset, fill = (attributes.get(name) for name in ("scale_factor", "add_offset", "_FillValue"))
-    values = stored
-    if stored.dtype.kind == "i" and attributes.get("_Unsigned") in ("true", b"true"):
-        values = stored.view(stored.dtype.str.replace("i", "u"))
-    if scale is not None:
-        values = values * np.asarray(scale, float).item()
-    if offset is not None:
-        values = values + np.asarray(offset, float).item()
-    return values if fill is None else np.where(stored == np.asarray(fill).item(), np.nan, values)

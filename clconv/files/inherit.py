@@ -1,41 +1,58 @@
-"""What an HDF5 dataset hands on to its transpose: its type, chunks, filters, attributes and labels."""
+"""What an HDF5 dataset hands on: attributes and labels that still hold, and to a transpose its storage."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from clconv.problem.transpose import permuted
+from clconv.files import packing
+from clconv.files.filters import BITSHUFFLE, LOSSY, SCALE_OFFSET
+from clconv.files.tensor import Tensor
 
 if TYPE_CHECKING:
     import h5py
 
 PER_AXIS = ("DIMENSION_LABELS", "_ARRAY_DIMENSIONS", "_ChunkSizes", "_Netcdf4Coordinates")
 SCALE_LINKS = ("DIMENSION_LIST", "REFERENCE_LIST")
-SCALE_OFFSET, BITSHUFFLE = 6, 32008
-LOSSY = {32013: "zfp", 32017: "SZ", 32024: "SZ3", 32028: "SPERR", SCALE_OFFSET: "scale-offset"}
+# A computed output has other values, and is another object, than these describe.
+OF_VALUES = (
+    *packing.ATTRIBUTES,
+    *("valid_range", "valid_min", "valid_max", "actual_range", "IMAGE_MINMAXRANGE", "checksum"),
+    *("MATLAB_class", "MATLAB_int_decode", "_ChunkSizes", "target", "CLASS", "NAME", "_Netcdf4Dimid"),
+)
+# These hold while every axis keeps its positions.
+OF_POSITIONS = (*PER_AXIS, "axes", "coordinates", "grid_mapping", "element_size_um")
+
+
+class Origin(NamedTuple):
+    """The tensor that an output comes from, and which of its axes each of the output's still is."""
+
+    tensor: Tensor
+    axes: Sequence[int | None]
+    computed: bool = False  # rather than transposed
 
 
 @dataclass(frozen=True)
 class Heritage:
-    """An open dataset, and the order of its axes in the new one."""
+    """An origin whose dataset is open."""
 
     source: h5py.Dataset
-    axes: Sequence[int]
+    axes: Sequence[int | None]
+    computed: bool
 
     def creation_options(self, keep_filters: bool) -> dict[str, Any]:
-        """Keywords for `create_dataset`."""
+        """Keywords for `create_dataset`, for a transpose."""
         import h5py
 
         source, properties = self.source, self.source.id.get_create_plist()
-        options = {"dtype": h5py.Datatype(source.id.get_type().copy()), "track_order": True}
+        options = {"dtype": h5py.Datatype(source.id.get_type().copy())}
         if properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
             options["fillvalue"] = source.fillvalue
         if source.chunks:
-            options["chunks"] = permuted(source.chunks, self.axes)
-            options["maxshape"] = permuted(source.maxshape, self.axes)
+            options["chunks"] = tuple(source.chunks[axis] for axis in self.axes)
+            options["maxshape"] = tuple(source.maxshape[axis] for axis in self.axes)
             if keep_filters:
                 options["dcpl"] = self._filters(properties)
         return options
@@ -59,17 +76,23 @@ class Heritage:
         """The paths of the dimension scales of each of the new dataset's axes."""
         if "DIMENSION_LIST" not in self.source.attrs:
             return [[] for _ in self.axes]
-        return [[scale.name for scale in self.source.dims[axis].values()] for axis in self.axes]
+        return [
+            [] if axis is None else [each.name for each in self.source.dims[axis].values()]
+            for axis in self.axes
+        ]
+
+    def _still_holds(self, name: str) -> bool:
+        if self.computed and name in OF_VALUES:
+            return False
+        return name not in SCALE_LINKS and not (None in self.axes and name in OF_POSITIONS)
 
     def annotate(self, target: h5py.Dataset, same_file: bool) -> None:
         """References lead into their own file, so only a dataset in (a copy of) that file can keep them."""
         import h5py
 
         attributes = self.source.attrs
-        for name in attributes:
+        for name in filter(self._still_holds, attributes):
             stored = attributes.get_id(name)
-            if name in SCALE_LINKS:
-                continue
             if stored.get_type().detect_class(h5py.h5t.REFERENCE) and not same_file:
                 warnings.warn(
                     f"The attribute {name} refers to other objects in its file, so it is left out.",

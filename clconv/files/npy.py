@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clconv.errors import InputError
 from clconv.files import npy_header
@@ -38,12 +37,6 @@ def tensors(path: Path) -> list[Tensor]:
 
 def find(path: Path, name: str) -> Tensor | None:
     raise InputError(f"{path} is an npy file, whose one tensor has no name. Leave out ::{name}.")
-
-
-def read(tensor: Tensor) -> NDArray[Any]:
-    with steady(tensor) as file:
-        file.seek(0)
-        return read_array(file)
 
 
 @contextmanager
@@ -92,8 +85,3 @@ def read_header(file: IO[bytes], length: int, place: Tensor) -> Tensor:
 def resume_advice(path: Path) -> str:
     name = f"./{path}" if str(path).startswith("-") else str(path)
     return f"finish it with `clconv transpose {shlex.quote(name)} --in-place --resume`."
-
-
-def read_array(file: IO[bytes]) -> NDArray[Any]:
-    with npy_header.quietly():
-        return np.lib.format.read_array(file, allow_pickle=False)

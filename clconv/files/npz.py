@@ -6,17 +6,17 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from clconv.boxes import Box
 from clconv.errors import InputError
 from clconv.files import atomic, npy, npy_header
-from clconv.files.tensor import Reader, Tensor
+from clconv.files.tensor import Bytes, Reader, Tensor
 
 TITLE = "npz"
 SUFFIXES: tuple[str, ...] = (".npz",)
+BYTES_AT_ONCE = 2**20
 COMPRESSION = {zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bzip2", zipfile.ZIP_LZMA: "lzma"}
 
 
@@ -47,21 +47,22 @@ def find(path: Path, name: str) -> Tensor | None:
     return next((tensor for tensor in tensors(path) if name in (tensor.name, f"{tensor.name}.npy")), None)
 
 
-def read(tensor: Tensor) -> NDArray[Any]:
-    with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
-        return npy.read_array(file)
-
-
 @contextmanager
 def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
-    if spill is None:
-        yield lambda _: read(tensor).ravel("K").view(np.uint8)
-        return
-    atomic.check_room(spill / tensor.path.name, 2 * tensor.nbytes)
-    with tempfile.TemporaryFile(dir=spill) as unpacked:
-        with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
-            npy_header.read(file)
+    with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
+        npy_header.read(file)
+
+        def read_whole(_: Box, data: Bytes) -> None:
+            for start in range(0, len(data), BYTES_AT_ONCE):
+                part = data[start : start + BYTES_AT_ONCE]
+                part[:] = np.frombuffer(file.read(len(part)), np.uint8).reshape(len(part))
+
+        if spill is None:
+            yield read_whole
+            return
+        atomic.check_room(spill / tensor.path.name, 2 * tensor.nbytes)
+        with tempfile.TemporaryFile(dir=spill) as unpacked:
             shutil.copyfileobj(file, unpacked)
-        unpacked.flush()
-        unpacked.seek(0)
-        yield npy.data_in(unpacked, tensor).read
+            unpacked.flush()
+            unpacked.seek(0)
+            yield npy.data_in(unpacked, tensor).read

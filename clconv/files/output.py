@@ -11,19 +11,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
-from clconv import files
+from clconv import boxes, files
 from clconv.describe.values import choice
 from clconv.errors import InputError
-from clconv.files import atomic, hdf5, npy
-from clconv.files.inherit import Heritage
+from clconv.files import atomic, content_of, filters, hdf5, npy
+from clconv.files.inherit import Heritage, Origin
 from clconv.files.tensor import Tensor, Writer
 
 if TYPE_CHECKING:
     import h5py
 
-COMPRESSIONS = ("none", "gzip", "lzf")
+NEW_CHUNK_BYTES = 2**20
 FORMAT_VERSION = 1  # of what an HDF5 output holds; kept in its attribute `clconv_format`
 
 
@@ -36,38 +36,52 @@ class Output:
     force: bool
     compression: str | None  # None keeps that of the dataset that is transposed
     nbytes: int
+    command: str  # that made it
 
     @property
     def label(self) -> str:
         return Tensor(self.path, self.dataset).label
 
-    def write(self, array: NDArray[Any]) -> None:
-        with self.writing(array.shape, array.dtype) as write_box:
-            write_box(tuple(map(range, array.shape)), array.reshape(-1).view(np.uint8))
+    def chunks_for(
+        self, sides: Sequence[int], shape: Sequence[int], dtype: str, wished: tuple[int, ...] | None
+    ) -> tuple[int, ...] | None:
+        """Chunks that no two blocks of these sides share, if any are needed or wished for."""
+        if self.dataset is None or not all(shape):
+            return None
+        if not (wished or self._compresses or boxes.runs(sides, shape) > 1):
+            return None
+        most = wished or boxes.slab(sides, NEW_CHUNK_BYTES // np.dtype(dtype).itemsize)
+        return tuple(
+            min(limit, side) if side == extent else next(n for n in range(limit, 0, -1) if side % n == 0)
+            for limit, side, extent in zip(most, sides, shape, strict=True)
+        )
 
     @contextmanager
     def writing(
-        self,
-        shape: tuple[int, ...],
-        dtype: np.dtype[Any],
-        chunks: tuple[int, ...] | None = None,
-        transpose_of: tuple[Tensor, Sequence[int]] | None = None,
+        self, shape: tuple[int, ...], dtype: DTypeLike, chunks: tuple[int, ...] | None, origin: Origin
     ) -> Iterator[Writer]:
         """Write a box at a time. The output appears when all have been written."""
-        # Another command may have got there while this one worked, so the checks are made again.
-        if self.dataset is None:
-            with ExitStack() as until_renamed, atomic.replacing(self.path) as draft:
-                with npy.write_blocks(draft, shape, dtype) as write_box:
-                    yield write_box
+        # Another command may get there while this one works, so the checks are made again under the lock.
+        with ExitStack() as until_renamed:
+            if adding := self._adds_to_file():
                 until_renamed.enter_context(atomic.locked(self.path))
                 self.check_replaceable()
-            return
-        with atomic.locked(self.path):
-            self.check_replaceable()
-            self.check_room()
-            with atomic.replacing(self.path) as draft, self._open_draft(draft) as file:
-                dataset = self._create(file, {"shape": shape, "dtype": dtype, "chunks": chunks}, transpose_of)
-                yield partial(hdf5.transfer, dataset.id.write, dataset)
+                self.check_room()
+            with atomic.replacing(self.path) as draft:
+                with ExitStack() as closing:
+                    if self.dataset is None:
+                        write_box = closing.enter_context(npy.write_blocks(draft, shape, np.dtype(dtype)))
+                    else:
+                        file = closing.enter_context(self._open_draft(draft, adding))
+                        options = {"shape": shape, "dtype": dtype, "chunks": chunks}
+                        dataset = self._create(file, options, origin, adding)
+                        write_box = partial(hdf5.transfer, dataset.id.write, dataset)
+                    yield closing.enter_context(atomic.flushing(draft, write_box, shape))
+                if not adding:
+                    until_renamed.enter_context(atomic.locked(self.path))
+                    self.check_replaceable()
+                    if self._adds_to_file():
+                        self._merge(draft)
 
     def check_type(self, dtype: np.dtype[Any]) -> None:
         if self.dataset is not None:
@@ -134,32 +148,49 @@ class Output:
         with hdf5.open_file(tensor.path) as source:
             return bool(hdf5.follow(source, str(tensor.name)) == hdf5.follow(file, str(self.dataset)))
 
-    def _open_draft(self, draft: Path) -> h5py.File:
+    @property
+    def _compresses(self) -> bool:
+        return self.compression not in (None, "none")
+
+    def _open_draft(self, draft: Path, adding: bool) -> h5py.File:
+        """It has no dataset of the output's name."""
         import h5py
 
-        if adding := self._adds_to_file():
+        if adding:
             shutil.copyfile(self.path, draft)
         # With a chunk cache, a full disk would surface while closing, where HDF5 crashes on it.
-        return h5py.File(draft, "r+" if adding else "w", rdcc_nbytes=0)
-
-    def _create(
-        self, file: h5py.File, options: dict[str, Any], transpose_of: tuple[Tensor, Sequence[int]] | None
-    ) -> h5py.Dataset:
+        file = h5py.File(draft, "r+" if adding else "w", rdcc_nbytes=0)
         if self._is_taken(file):
             self._remove(file)
-        if self.compression not in (None, "none") and options["shape"] and all(options["shape"]):
-            options |= {"compression": self.compression, "shuffle": True}
-        if transpose_of and content_of(transpose_of[0].path) is hdf5:
-            tensor, axes = transpose_of
-            with hdf5.open_file(tensor.path) as source:
-                heritage = Heritage(hdf5.follow(source, str(tensor.name)), axes)
-                options |= heritage.creation_options(keep_filters=self.compression is None)
+        return file
+
+    def _merge(self, draft: Path) -> None:
+        """Another command has made the file meanwhile, so the draft becomes that plus our dataset."""
+        self.check_room()
+        with (
+            atomic.replacing(draft) as both,
+            self._open_draft(both, True) as file,
+            hdf5.open_file(draft) as ours,
+        ):
+            file.copy(ours[self.dataset], self.dataset)
+
+    def _create(self, file: h5py.File, options: dict[str, Any], origin: Origin, adding: bool) -> h5py.Dataset:
+        if self._compresses and options["shape"] and all(options["shape"]):
+            options |= filters.options_for(str(self.compression))
+        if content_of(origin.tensor.path) is hdf5:
+            with hdf5.open_file(origin.tensor.path) as source:
+                heritage = Heritage(
+                    hdf5.follow(source, str(origin.tensor.name)), origin.axes, origin.computed
+                )
+                options["track_order"] = True  # which lifts the limit on an attribute's size
+                if not origin.computed:
+                    options |= heritage.creation_options(keep_filters=self.compression is None)
                 dataset = file.create_dataset(self.dataset, **options)
                 home = Path(heritage.source.file.filename)
-                heritage.annotate(dataset, same_file=self._adds_to_file() and home.samefile(self.path))
+                heritage.annotate(dataset, same_file=adding and home.samefile(self.path))
         else:
             dataset = file.create_dataset(self.dataset, **options)
-        dataset.attrs["clconv_format"] = FORMAT_VERSION
+        dataset.attrs.update(clconv_format=FORMAT_VERSION, clconv_command=self.command)
         return dataset
 
     def _remove(self, file: h5py.File) -> None:
@@ -175,17 +206,18 @@ class Output:
         del file[self.dataset]
 
 
-def content_of(path: Path) -> object:
-    with files.reading(path):
-        return files.recognise(path) if path.is_file() else None
-
-
 def compression_named(name: str | None) -> str | None:
-    return None if name is None else choice("--compress", name, COMPRESSIONS)
+    return None if name is None else choice("--compress", name, filters.COMPRESSIONS)
 
 
 def prepare(
-    spec: str, inputs: Sequence[Tensor], nbytes: int, force: bool, compression: str | None, or_else: str = ""
+    spec: str,
+    inputs: Sequence[Tensor],
+    nbytes: int,
+    force: bool,
+    compression: str | None,
+    command: str,
+    or_else: str = "",
 ) -> Output:
     """Settle the format, by an existing file's content and then by the suffix, and check the place.
 
@@ -208,7 +240,7 @@ def prepare(
         )
     else:
         dataset = None
-    output = Output(path, dataset, force, compression, nbytes)
+    output = Output(path, dataset, force, compression, nbytes, command)
     output.check_replaceable(inputs, or_else)
     output.check_room()
     return output

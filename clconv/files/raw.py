@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 
-import numpy as np
-
 from clconv import boxes
 from clconv.boxes import Box
 from clconv.files.tensor import Bytes
@@ -40,11 +38,9 @@ class RawArray:
     shape: Sequence[int]
     item_bytes: int
 
-    def read(self, box: Box) -> Bytes:
-        data = np.empty(prod(boxes.shape_of(box)) * self.item_bytes, np.uint8)
+    def read(self, box: Box, data: Bytes) -> None:
         for run, offset in self._runs(box, data):
             read_at(self.descriptor, run, offset)
-        return data
 
     def write(self, box: Box, data: Bytes) -> None:
         for run, offset in self._runs(box, data):
@@ -55,7 +51,7 @@ class RawArray:
         if not data.size:
             return iter(())
         sides = boxes.shape_of(box)
-        outer = max((axis for axis, side in enumerate(sides) if side != self.shape[axis]), default=0)
+        outer = boxes.last_cut(sides, self.shape)
         first = self.start + boxes.offset(box, self.shape) * self.item_bytes
         steps = (
             range(0, side * pitch * self.item_bytes, pitch * self.item_bytes)

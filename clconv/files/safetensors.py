@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clconv.boxes import Box
 from clconv.files.raw import RawArray
@@ -66,11 +65,6 @@ def find(path: Path, name: str) -> Tensor | None:
     return next((tensor for tensor in tensors(path) if tensor.name == name), None)
 
 
-def read(tensor: Tensor) -> NDArray[Any]:
-    with read_blocks(tensor, None) as read_box:
-        return read_box(tuple(map(range, tensor.shape))).view(tensor.dtype).reshape(tensor.shape)
-
-
 @contextmanager
 def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
     entries, start = read_header(tensor.path)
@@ -79,9 +73,9 @@ def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
         item_bytes = np.dtype(TYPES[entry["dtype"]]).itemsize
         stored = RawArray(file.fileno(), start + entry["data_offsets"][0], tensor.shape, item_bytes)
 
-        def widened(box: Box) -> Bytes:
-            values = stored.read(box).view("<u2").astype(np.uint32)
-            values <<= 16
-            return values.view(np.uint8)
+        def widened(box: Box, data: Bytes) -> None:
+            halves = np.empty(len(data) // 2, np.uint8)
+            stored.read(box, halves)
+            np.left_shift(halves.view("<u2"), 16, out=data.view(np.uint32), dtype=np.uint32)
 
         yield widened if entry["dtype"] == "BF16" else stored.read

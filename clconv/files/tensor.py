@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from clconv.boxes import Box
 from clconv.errors import InputError, size_text
+from clconv.files.packing import Packing
 
 Bytes = NDArray[np.uint8]
-Reader = Callable[[Box], Bytes]  # gives a box of a tensor as flat bytes, with the axes as they are stored
+# Both move a box of a tensor as flat bytes, with the axes as they are stored, and serve several threads.
+Reader = Callable[[Box, Bytes], None]
 Writer = Callable[[Box, Bytes], None]
 
 UNKNOWN = np.dtype("V0")
@@ -34,6 +36,9 @@ class Tensor:
     fortran_order: bool = False
     is_alias: bool = False  # a second name of another tensor in the file
     fault: str | None = None  # why it cannot be read; it follows the tensor's label in a sentence
+    packing: Packing | None = None
+    value_fault: str | None = None  # likewise, why its items can be moved but not computed with
+    note: str | None = None  # for `clconv info`
 
     @property
     def label(self) -> str:
@@ -59,15 +64,17 @@ class Format(Protocol):
     def find(self, path: Path, name: str) -> Tensor | None:
         """The tensor of this name, if there is one."""
 
-    def read(self, tensor: Tensor) -> NDArray[Any]:
-        """The values, in any byte order and memory order."""
-
     def read_blocks(self, tensor: Tensor, spill: Path | None) -> AbstractContextManager[Reader]:
         """The stored values, a box at a time.
 
         A format that can only be read in order may unpack into the folder `spill`. Without one, the only
         box is the whole tensor.
         """
+
+
+def flat_bytes(array: NDArray[Any]) -> Bytes:
+    """The array's own memory if that is in C order, and otherwise a copy."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def require_length(label: object, described: int, present: int) -> None:

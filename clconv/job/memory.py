@@ -7,9 +7,21 @@ from pathlib import Path
 
 from clconv.device import Device
 from clconv.errors import InputError, size_text
-from clconv.problem import Conv, Problem, Transpose
+from clconv.problem import Conv, Filter, Problem, Transpose
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+DEVICE_SHARE = 0.9  # the driver and other programs need some
+LEAST_BLOCK = 2**16  # smaller ones would take hours for a file that needs blocks at all
+MOST_SMALL_BLOCKS = 2**12
+
+
+def usable_bytes(device: Device, max_memory: int) -> int:
+    return min(max_memory, int(DEVICE_SHARE * device.memory_bytes))
+
+
+def least_block(nbytes: int) -> int:
+    """A budget that would cut an array of this size into smaller crumbs is refused."""
+    return min(LEAST_BLOCK, nbytes // MOST_SMALL_BLOCKS)
 
 
 def limited(device: Device, max_memory: int | None) -> Device:
@@ -29,16 +41,24 @@ def default_budget() -> int:
     return free // 2
 
 
-def check_host_memory(problem: Conv, max_memory: int | None = None) -> None:
-    """Refuse a job that is too large before a file is read or a device opened."""
-    needs = f"The input, weights and output take {size_text(problem.least_bytes)}"
-    if max_memory is not None and problem.least_bytes > max_memory:
-        raise InputError(
-            f"{needs}, but --max-memory is {size_text(max_memory)}. Raise it, or split the batch."
-        )
+def check_host_memory(problem: Conv | Filter) -> None:
+    """Refuse arrays that are too large before a device is opened."""
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if problem.least_bytes > installed:
-        raise InputError(f"{needs}, but this machine has {size_text(installed)} of memory. Split the input.")
+        raise InputError(
+            f"The input, weights and output take {size_text(problem.least_bytes)}, but this machine has "
+            f"{size_text(installed)} of memory. Save the input, and use the command line."
+        )
+
+
+def check_parameters(problem: Conv, max_memory: int | None) -> None:
+    """The weights are never cut. Refuse too large ones before they are read."""
+    nbytes, allowed = problem.tensor_bytes["weights"], default_budget() if max_memory is None else max_memory
+    if nbytes > allowed:
+        raise InputError(
+            f"The weights take {size_text(nbytes)}, but only {size_text(allowed)} may be used. "
+            "Raise --max-memory, or check that the input comes before the weights."
+        )
 
 
 def check_triable(problem: Problem, device: Device) -> None:

@@ -38,20 +38,21 @@ class TransposeJob(Job[Transpose]):
         sources = {name: data[part] for name, part in plan.parts("operand")}
         targets = {name: result[part] for name, part in plan.parts("operand" if in_place else "result")}
 
-        with timeline.stage("compile"):
-            executor = Executor(self.context, plan, lent=sources | targets if lends else {})
-        if not lends:
-            with timeline.stage("upload", data.nbytes):
-                for name, part in sources.items():
-                    executor.upload(name, part)
-        elif in_place and overwrite:
+        with self.context.borrowing(sources | targets if lends else {}) as lent:
+            with timeline.stage("compile"):
+                executor = Executor(self.context, plan, lent)
+            if not lends:
+                with timeline.stage("upload", data.nbytes):
+                    for name, part in sources.items():
+                        executor.upload(name, part)
+            elif in_place and overwrite:
+                self.commit()
+            first = passes.first_pass(executor, timeline)
             self.commit()
-        first = passes.first_pass(executor, timeline)
-        self.commit()
-        with Timeline().stage("download", data.nbytes) as download:
-            for name, part in targets.items():
-                executor.download(name, part)
-        passes.record_median(executor, first, repeat, timeline)
+            with Timeline().stage("download", data.nbytes) as download:
+                for name in () if lends else targets:
+                    executor.download(name, targets[name])
+            passes.record_median(executor, first, repeat, timeline)
         if not lends:
             timeline.add(download)
         return result

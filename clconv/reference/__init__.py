@@ -1,7 +1,8 @@
 """Judge results against NumPy, for `--check`."""
 
-from clconv.reference.conv import Expected, check
+from clconv.reference.conv import Expected
+from clconv.reference.filter import Filtered
 from clconv.reference.transpose import check_transpose
-from clconv.reference.verdict import Check
+from clconv.reference.verdict import Check, together
 
-__all__ = ["Check", "Expected", "check", "check_transpose"]
+__all__ = ["Check", "Expected", "Filtered", "check_transpose", "together"]

@@ -1,14 +1,13 @@
 """Judge a convolution against the plain sum in float64."""
 
 from collections.abc import Iterator
-from math import inf
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clconv.problem import Conv
-from clconv.reference.verdict import Check
+from clconv.reference.verdict import Check, judge
 
 Array = NDArray[Any]
 
@@ -17,10 +16,6 @@ MOST_VALUES = 2**24
 MOST_PRODUCTS = 2**31
 LEAST_POSITIONS = 32
 VALUES_AT_ONCE = 2**20
-
-
-def check(problem: Conv, algo: str, x: Array, w: Array, bias: Array | None, result: Array) -> Check:
-    return Expected(problem, x, w, bias).judge(algo, result) if problem.batch else Check(0.0, 0, None)
 
 
 class Expected:
@@ -34,23 +29,8 @@ class Expected:
             self.sums, self.magnitudes = plain_sums(problem, x, w, bias, np.stack(self.places, axis=1))
 
     def judge(self, algo: str, result: Array) -> Check:
-        """Real data cancels, so the difference is held against the sum of the terms' magnitudes."""
-        problem, expected, magnitude = self.problem, self.sums, self.magnitudes
-        got = arranged(result, problem.output_layout, "ndhwc")[self.places].astype(np.float64)
-        with np.errstate(all="ignore"):
-            compared = np.isfinite(got) & np.isfinite(magnitude)
-            difference, size = norm((got - expected)[compared]), norm(expected[compared])
-        error = difference / size if size else inf if difference else 0.0
-        allowed = problem.error_bound(algo) * norm(magnitude[compared])
-        fault = None
-        if strays := np.count_nonzero(np.isfinite(got) != np.isfinite(expected)):
-            fault = f"{strays} outputs are NaN or Inf in only one of the result and the float64 reference"
-        elif difference > allowed:
-            fault = (
-                f"the result differs from the float64 reference by {difference:.3g}, "
-                f"and {allowed:.3g} is allowed"
-            )
-        return Check(error, got.size, fault)
+        got = arranged(result, self.problem.output_layout, "ndhwc")[self.places].astype(np.float64)
+        return judge(got, self.sums, self.magnitudes, self.problem.error_bound(algo))
 
 
 def spread(problem: Conv, share: float) -> Array:
@@ -138,9 +118,3 @@ def arranged(array: Array, layout: str, order: str) -> Array:
     return array[(..., *[None] * len(missing))].transpose(
         [(layout + missing).index(letter) for letter in order]
     )
-
-
-def norm(values: Array) -> float:
-    """The L2 norm, scaled so that the squares neither overflow nor vanish."""
-    largest = float(abs(values).max(initial=0))
-    return largest * float(np.linalg.norm(values / largest)) if largest else 0.0

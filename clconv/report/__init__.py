@@ -69,18 +69,20 @@ def type_name(dtype: np.dtype[Any]) -> str:
 
 
 @contextmanager
-def progress(title: str, shown: bool) -> Iterator[Callable[[float], None]]:
-    """A bar on a terminal's stderr, moved by the share of the work that is done."""
+def progress(title: str, shown: bool, nbytes: int = 0) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal's stderr, moved by the share of the work that is done, which may be `nbytes`."""
     if not (shown and sys.stderr.isatty()):
         yield lambda _: None
         return
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
+    from rich.progress import Progress, TransferSpeedColumn
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(escape(printable(title)), total=1)
-        yield lambda share: bar.update(task, completed=share)
+    *columns, time_left = Progress.get_default_columns()
+    columns += [TransferSpeedColumn()] * bool(nbytes)
+    with Progress(*columns, time_left, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(escape(printable(title)), total=nbytes or 1)
+        yield lambda share: bar.update(task, completed=share * (nbytes or 1))
 
 
 def part_of(advance: Callable[[float], None], done: int, parts: int) -> Callable[[float], None]:

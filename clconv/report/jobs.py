@@ -1,16 +1,18 @@
-"""What `clconv run` and `clconv transpose` report."""
+"""What `clconv run`, `filter` and `clconv transpose` report."""
 
 from collections.abc import Sequence
 from math import isfinite
+from typing import Any
 
 from clconv.errors import shape_text, size_text
 from clconv.files.tensor import Tensor
-from clconv.job.conv import ConvJob
+from clconv.job.base import Job
 from clconv.job.transpose import TransposeJob
 from clconv.problem import Problem, Transpose
 from clconv.reference import Check
 from clconv.report import Record, figure, show, show_table, type_name
 from clconv.selector import Ranking
+from clconv.stream.blocks import Blocks
 from clconv.timing import Timeline
 
 SOURCES = {
@@ -20,7 +22,7 @@ SOURCES = {
 }
 
 
-def job_record(job: ConvJob | TransposeJob, problem: Problem) -> Record:
+def job_record(job: Job[Any], problem: Problem) -> Record:
     return {
         "device": job.context.device.name,
         "problem": problem.key,
@@ -33,13 +35,16 @@ def job_record(job: ConvJob | TransposeJob, problem: Problem) -> Record:
     }
 
 
-def conv_record(job: ConvJob) -> Record:
-    problem = job.problem
+def sum_record(job: Job[Any], blocks: Blocks) -> Record:
+    """For a convolution or a filter, whose `job` solves one block."""
+    problem = blocks.whole
     return job_record(job, problem) | {
         "input_shape": list(problem.input_shape),
         "weight_shape": list(problem.weight_shape),
         "dtype": problem.dtype,
         "flops": problem.flops,
+        "blocks": len(blocks),
+        "block_shape": list(blocks.sides),
     }
 
 

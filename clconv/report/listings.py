@@ -34,12 +34,13 @@ def tensor_record(tensor: Tensor) -> Record:
         "chunks": tensor.chunks and list(tensor.chunks),
         "compression": tensor.compression,
         "unreadable": tensor.fault,
+        "note": tensor.value_fault or tensor.note,
     }
 
 
 def show_tensors(records: Sequence[Record]) -> None:
     headings = ["name", "shape", "type", "chunks", "compression"]
-    headings += ["note"] * any(each["unreadable"] for each in records)
+    headings += ["note"] * any(each["unreadable"] or each["note"] for each in records)
     rows = [
         [
             each["name"] or "-",
@@ -47,7 +48,7 @@ def show_tensors(records: Sequence[Record]) -> None:
             each["dtype"] + ", big-endian" * each["big_endian"],
             shape_text(each["chunks"]) if each["chunks"] else "-",
             each["compression"] or "-",
-            each["unreadable"] or "",
+            each["unreadable"] or each["note"] or "",
         ][: len(headings)]
         for each in records
     ]

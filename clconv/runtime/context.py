@@ -3,12 +3,13 @@
 import threading
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from clconv.device import Device
@@ -65,6 +66,32 @@ class Context:
     def buffer_of(self, array: NDArray[Any]) -> cl.Buffer:
         with driver_errors("allocating buffers"):
             return cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
+
+    @contextmanager
+    def borrowing(self, arrays: Mapping[str, NDArray[Any]]) -> Iterator[dict[str, cl.Buffer]]:
+        """Buffers that lie in the host's own arrays, which spares a CPU the copies."""
+        access = {True: cl.mem_flags.READ_WRITE, False: cl.mem_flags.READ_ONLY}
+        with driver_errors("allocating buffers"):
+            buffers = {
+                name: cl.Buffer(
+                    self.context, access[each.flags.writeable] | cl.mem_flags.USE_HOST_PTR, hostbuf=each
+                )
+                for name, each in arrays.items()
+            }
+        try:
+            yield buffers
+        finally:
+            # Even after Ctrl-C, or kernels would outlive their memory.
+            with driver_errors("running a kernel"):
+                for queue in (self.queue, self.plain_queue) if buffers else ():
+                    queue.finish()
+        with driver_errors("downloading the result"):
+            for buffer in buffers.values():
+                # Mapping is what makes the device's work visible in the array.
+                view, _ = cl.enqueue_map_buffer(
+                    self.queue, buffer, cl.map_flags.READ, 0, (buffer.size,), np.dtype(np.uint8)
+                )
+                view.base.release(self.queue).wait()
 
     def kernel(self, text: str, name: str, user: object) -> cl.Kernel:
         """A kernel whose arguments nobody else sets while `user` lives.

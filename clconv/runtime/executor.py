@@ -17,28 +17,16 @@ from clconv.runtime.source import assemble, index_type
 class Executor:
     """A plan that is ready to run. Arguments are bound once, so a pass costs only its launches.
 
-    `given` holds buffers that are on the device already, by name, and `lent` arrays of the host that
-    the device works in. The other buffers are allocated here and freed with this object.
+    `given` holds buffers that are on the device already, by name. The others are allocated here and freed
+    with this object.
     """
 
-    def __init__(
-        self,
-        context: Context,
-        plan: Plan,
-        given: Mapping[str, cl.Buffer] | None = None,
-        lent: Mapping[str, NDArray[Any]] | None = None,
-    ) -> None:
+    def __init__(self, context: Context, plan: Plan, given: Mapping[str, cl.Buffer] | None = None) -> None:
         self.plan = plan
         self.context = context
         self.queue = context.queue
         self.buffers = dict(given or {})
-        self.lent = lent or {}
         with driver_errors("allocating buffers"):
-            for name, array in self.lent.items():
-                access = cl.mem_flags.READ_WRITE if array.flags.writeable else cl.mem_flags.READ_ONLY
-                self.buffers[name] = cl.Buffer(
-                    context.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=array
-                )
             for buffer in plan.buffers:
                 if buffer.name not in self.buffers:
                     self.buffers[buffer.name] = cl.Buffer(
@@ -63,15 +51,21 @@ class Executor:
                 kernel.set_arg(number, self.buffers[argument.name] if argument else None)
         return kernel
 
+    def rebind(self, others: Mapping[str, cl.Buffer]) -> None:
+        """Have later passes use other buffers for those of these names."""
+        with driver_errors("preparing a kernel"):
+            for launch, (kernel, _, _) in zip(self.plan.launches, self._calls, strict=True):
+                for number, argument in enumerate(launch.arguments, 1):
+                    if isinstance(argument, Buffer) and argument.name in others:
+                        kernel.set_arg(number, others[argument.name])
+
     def replay(self, others: Mapping[str, cl.Buffer]) -> None:
         """Run a later pass: untimed, without the launches that run once, and on these other buffers."""
+        self.rebind(others)
         with driver_errors("running a kernel"):
-            for launch, (kernel, items, group) in zip(self.plan.launches, self._calls, strict=True):
+            for launch, call in zip(self.plan.launches, self._calls, strict=True):
                 if not launch.once:
-                    for number, argument in enumerate(launch.arguments, 1):
-                        if isinstance(argument, Buffer) and argument.name in others:
-                            kernel.set_arg(number, others[argument.name])
-                    cl.enqueue_nd_range_kernel(self.context.plain_queue, kernel, items, group)
+                    cl.enqueue_nd_range_kernel(self.context.plain_queue, *call)
             self.wait()
 
     def upload(self, name: str, array: NDArray[Any]) -> None:
@@ -81,14 +75,7 @@ class Executor:
 
     def download(self, name: str, array: NDArray[Any]) -> None:
         with driver_errors(f"downloading the {name}"):
-            if self.lent.get(name) is array:
-                # Mapping is what makes the device's work visible in a lent array.
-                view, _ = cl.enqueue_map_buffer(
-                    self.queue, self.buffers[name], cl.map_flags.READ, 0, array.shape, array.dtype
-                )
-                view.base.release(self.queue).wait()
-            else:
-                cl.enqueue_copy(self.queue, array, self.buffers[name])
+            cl.enqueue_copy(self.queue, array, self.buffers[name])
 
     def poison(self, buffers: Iterable[Buffer]) -> None:
         """Fill buffers with NaN."""
@@ -115,12 +102,8 @@ class Executor:
         """The same for several passes. A kernel that finds the device idle is timed as slower than it is."""
         with driver_errors("running a kernel"):
             start = perf_counter()
-            try:
-                passes = [self._launch(self.queue) for _ in range(count)]
-                self.context.wait()
-            finally:
-                if self.lent:
-                    self.queue.finish()  # even after Ctrl-C, or kernels would outlive their memory
+            passes = [self._launch(self.queue) for _ in range(count)]
+            self.context.wait()
             wall_ms = (perf_counter() - start) * 1e3
             times = [
                 [max(event.profile.end - event.profile.start, 1) * 1e-6 for event in each] for each in passes

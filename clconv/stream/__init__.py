@@ -1,1 +1,1 @@
-"""Transpose files that need not fit in memory: into another file, or where they lie."""
+"""Jobs that need not fit in memory: convolutions, filters and transposes, a block at a time."""

@@ -4,15 +4,16 @@ import warnings
 from contextlib import ExitStack
 from math import prod
 
+import numpy as np
+
 from clconv import boxes, files
 from clconv.errors import size_text
-from clconv.files.output import Output
+from clconv.files.inherit import Origin
+from clconv.files.output import NEW_CHUNK_BYTES, Output
 from clconv.files.tensor import Tensor
 from clconv.integers import ceil_div, even_share
 from clconv.problem.transpose import permuted
 from clconv.stream.worker import Advance, Worker
-
-NEW_CHUNK_BYTES = 2**20
 
 
 class Copying:
@@ -63,15 +64,16 @@ class Copying:
                 spill = None if self.blocks == 1 else target.path.resolve().parent
                 read = closing.enter_context(files.read_blocks(self.source, spill))
             write = closing.enter_context(
-                target.writing(problem.output_shape, problem.dtype, chunks, (self.source, problem.axes))
+                target.writing(problem.output_shape, problem.dtype, chunks, Origin(self.source, problem.axes))
             )
             for done, box in enumerate(boxes.cut(problem.shape, self.sides), 1):
                 shape = boxes.shape_of(box)
                 nbytes = prod(shape) * problem.dtype.itemsize
                 if not nbytes:
                     break
+                data = np.empty(nbytes, np.uint8)
                 with timeline.stage("read", nbytes):
-                    data = read(box)
+                    read(box, data)
                 data = worker.transpose(shape, data)
                 with timeline.stage("write", nbytes):
                     write(permuted(box, problem.axes), data)

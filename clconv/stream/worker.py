@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from clconv import reference, selector
 from clconv.errors import Error, InputError, size_text
 from clconv.files.tensor import Bytes
-from clconv.job.memory import limited
+from clconv.job.memory import least_block, limited, usable_bytes
 from clconv.job.transpose import TransposeJob
 from clconv.ops.transpose.site import SCRATCH_SHARE
 from clconv.problem import Transpose
@@ -20,10 +20,7 @@ if TYPE_CHECKING:
 
 Advance = Callable[[float], None]  # is told the share of the work that is done
 
-DEVICE_SHARE = 0.9  # the driver and other programs need some
 LARGEST_BLOCK = 2**31  # larger ones gain nothing, and the progress bar would stand still
-LEAST_BLOCK = 2**16  # smaller ones would take hours for a file that needs blocks at all
-MOST_SMALL_BLOCKS = 2**12
 
 
 @dataclass
@@ -42,7 +39,7 @@ class Worker:
 
     @property
     def budget(self) -> int:
-        return min(self.max_memory, int(DEVICE_SHARE * self.context.device.memory_bytes))
+        return usable_bytes(self.context.device, self.max_memory)
 
     @property
     def kept_copies(self) -> int:
@@ -63,8 +60,7 @@ class Worker:
 
     def require_blocks(self, least_bytes: int = 0) -> None:
         """Refuse a budget that would cut the file into crumbs."""
-        crumb = min(LEAST_BLOCK, self.problem.nbytes // MOST_SMALL_BLOCKS)
-        least = max(least_bytes, crumb, self.problem.dtype.itemsize)
+        least = max(least_bytes, least_block(self.problem.nbytes), self.problem.dtype.itemsize)
         if self.block_bytes < least:
             raise InputError(
                 f"This job needs {size_text(least * (3 + self.check))} of memory, but may use only "

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from clconv import reference
 from clconv.errors import Error
 from clconv.plan import Plan
-from clconv.problem import Conv, Problem, Transpose
+from clconv.problem import Conv, Filter, Problem, Taps, Transpose
+from clconv.problem.filter import MOST_TAPS
 from clconv.runtime.context import Context
 from clconv.runtime.discovery import open_index
 from clconv.runtime.executor import Executor
@@ -22,6 +23,8 @@ PERIOD = 1_000_003  # of the random values; a prime, so that no pitch of a tenso
 REFERENCE_SHARE = 1 / 8  # of the positions that --check compares
 TYPICAL_OUTPUTS = 256  # over this many, random data does not cancel by chance
 
+Arrays = dict[str, NDArray[Any]]
+
 
 class Timing(NamedTuple):
     """`time` is in milliseconds, or where there was a rival, a multiple of its time."""
@@ -30,18 +33,41 @@ class Timing(NamedTuple):
     error: float
 
 
-class ConvStand:
-    def __init__(self, context: Context, problem: Conv) -> None:
+def noise(random: np.random.Generator, shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
+    count = min(PERIOD, prod(shape))
+    values = random.standard_normal(count) if np.dtype(dtype).kind == "f" else random.integers(0, 100, count)
+    return np.resize(values.astype(dtype), shape)
+
+
+def conv_case(problem: Conv) -> tuple[Arrays, reference.Expected]:
+    random = np.random.default_rng(0)
+    shapes = (problem.input_shape, problem.weight_shape, (problem.filters,))
+    x, w, bias = (noise(random, shape, problem.dtype) for shape in shapes)
+    expected = reference.Expected(problem, x, w, bias if problem.bias else None, REFERENCE_SHARE)
+    return {"input": x, "weights": w, "bias": bias}, expected
+
+
+def filter_case(problem: Filter) -> tuple[Arrays, reference.Filtered]:
+    """Taps that average keep an integer output within its type's range."""
+    random = np.random.default_rng(0)
+    extents = tuple(problem.weight_shape[axis] for axis in problem.filtered)
+    shapes = [(extent,) for extent in extents] if problem.separable else [extents]
+    taps = Taps(tuple(np.asarray(random.uniform(0.5, 1.5, shape) / prod(shape)) for shape in shapes))
+    arrays = {"input": noise(random, problem.input_shape, problem.stored)}
+    arrays["factors"] = taps.packed(passes=True).astype(problem.real)
+    if prod(extents) <= MOST_TAPS:
+        arrays["weights"] = taps.packed(passes=False).astype(problem.real)
+    return arrays, reference.Filtered(problem, arrays["input"], taps, REFERENCE_SHARE)
+
+
+class SumStand:
+    """For a convolution or a filter."""
+
+    def __init__(self, context: Context, problem: Conv | Filter) -> None:
         self.context, self.problem = context, problem
-        random = np.random.default_rng(0)
-        shapes = {"input": problem.input_shape, "weights": problem.weight_shape, "bias": (problem.filters,)}
-        x, w, bias = (
-            np.resize(random.standard_normal(min(PERIOD, prod(shape))).astype(problem.dtype), shape)
-            for shape in shapes.values()
-        )
-        self.expected = reference.Expected(problem, x, w, bias if problem.bias else None, REFERENCE_SHARE)
-        self.result = np.empty(problem.output_shape, problem.dtype)
-        arrays = {"input": x, "weights": w, "bias": bias, "output": self.result}
+        self.expected: reference.Expected | reference.Filtered
+        arrays, self.expected = conv_case(problem) if isinstance(problem, Conv) else filter_case(problem)
+        self.result = arrays["output"] = np.empty(problem.output_shape, problem.dtype)
         self.resident = {name: context.buffer_of(array) for name, array in arrays.items()}
 
     def verify(self, executor: Executor, algo: str) -> float:
@@ -49,7 +75,9 @@ class ConvStand:
         executor.download("output", self.result)
         check = self.expected.judge(algo, self.result)
         # ReLU leaves half of the outputs to average over.
-        typical = check.outputs >= TYPICAL_OUTPUTS * (1 + self.problem.relu)
+        typical = isinstance(self.problem, Conv) and check.outputs >= TYPICAL_OUTPUTS * (
+            1 + self.problem.relu
+        )
         if check.fault or np.isnan(self.result.max()):
             raise Error(f"The result is wrong: {check.fault or 'some outputs were not written'}.")
         if typical and check.error > self.problem.error_bound(algo):
@@ -60,8 +88,8 @@ class ConvStand:
 class TransposeStand:
     def __init__(self, context: Context, problem: Transpose) -> None:
         self.context, self.problem = context, problem
-        noise = np.random.default_rng(0).integers(0, 256, min(PERIOD, problem.nbytes), np.uint8)
-        self.data: NDArray[Any] = np.resize(noise, problem.nbytes)
+        period = np.random.default_rng(0).integers(0, 256, min(PERIOD, problem.nbytes), np.uint8)
+        self.data: NDArray[Any] = np.resize(period, problem.nbytes)
         self.result = np.empty_like(self.data)
         self.resident: dict[str, Any] = {}
         self.right: set[int] = set()  # the checksums of results that agreed with NumPy's, which is slow
@@ -84,10 +112,10 @@ class TransposeStand:
 
 
 @lru_cache(maxsize=1)
-def stand_for(index: int, problem: Problem) -> ConvStand | TransposeStand:
+def stand_for(index: int, problem: Problem) -> SumStand | TransposeStand:
     stand_for.cache_clear()  # frees the last problem's tensors first
     context = open_index(index)
-    return ConvStand(context, problem) if isinstance(problem, Conv) else TransposeStand(context, problem)
+    return TransposeStand(context, problem) if isinstance(problem, Transpose) else SumStand(context, problem)
 
 
 def prepare(index: int, problem: Problem | None) -> None:
@@ -107,7 +135,7 @@ def measure(index: int, problem: Problem, algo: str, plan: Plan, rival: Plan | N
     return time_on(stand_for(index, problem), algo, plan, rival)
 
 
-def time_on(stand: ConvStand | TransposeStand, algo: str, plan: Plan, rival: Plan | None) -> Timing:
+def time_on(stand: SumStand | TransposeStand, algo: str, plan: Plan, rival: Plan | None) -> Timing:
     executor = Executor(stand.context, plan, stand.resident)
     # What an earlier candidate left in memory must not pass for this one's work.
     executor.poison(buffer for buffer in plan.buffers if buffer.role in ("result", "workspace"))

@@ -1,0 +1,117 @@
+"""`clconv.convolve`, `clconv.correlate` and `clconv.gaussian`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from clconv import selector
+from clconv.api.operands import as_operand
+from clconv.api.sums import Prepared
+from clconv.describe import filter as filters
+from clconv.job.filter import FilterJob
+from clconv.problem import Filter, Taps
+
+if TYPE_CHECKING:
+    from clconv.runtime.arrays import DeviceArray
+
+
+def convolve(
+    a: ArrayLike | DeviceArray,
+    kernel: ArrayLike | DeviceArray,
+    *,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    origin: int | Sequence[int] = 0,
+    axes: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    precision: str | None = None,
+    device: int | str | None = None,
+) -> Any:
+    """Convolve `a` with `kernel`, as `scipy.ndimage.convolve` does.
+
+    Args:
+        a: An array of real numbers, of any rank.
+        kernel: It has an axis for each of `axes`, in the array's order. Up to three have several taps.
+        mode: What lies past the ends: "reflect", "mirror", "nearest", "wrap" or "constant".
+        cval: That constant.
+        origin: Moves the kernel's centre: one number, or one for each of `axes`.
+        axes: The axes that the kernel lies along. By default, all.
+        dtype: The result's type; an integer type rounds and clips. By default that of a float input, and
+            otherwise float32.
+        precision: That of the sums, "fp32" or "fp64". By default fp64 if the input or `dtype` is float64.
+        device: An index into `devices()`, "cpu", "gpu", or part of a name.
+
+    Returns:
+        A NumPy array of `a`'s shape. If `a` is a `pyopencl.array.Array`, so is the result, on the same queue.
+
+    Raises:
+        Error: For bad arguments, and when the device fails.
+
+    >>> convolve(np.array([100, 100, 90, 80, 80], np.uint16), [1, 0, -1])
+    array([  0., -10., -20., -10.,   0.], dtype=float32)
+    """
+    array, options = as_operand("input", a), filters.Options(mode, cval, origin, axes, dtype, precision)
+    return prepare(array, *filters.with_kernel(array, on_host(kernel), options), device)(array)
+
+
+def correlate(
+    a: ArrayLike | DeviceArray,
+    kernel: ArrayLike | DeviceArray,
+    *,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    origin: int | Sequence[int] = 0,
+    axes: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    precision: str | None = None,
+    device: int | str | None = None,
+) -> Any:
+    """As `convolve`, but the kernel is not flipped: `scipy.ndimage.correlate`.
+
+    >>> correlate([1, 2, 4], [-1, 1], mode="nearest")
+    array([0., 1., 2.], dtype=float32)
+    """
+    array = as_operand("input", a)
+    options = filters.Options(mode, cval, origin, axes, dtype, precision, correlate=True)
+    return prepare(array, *filters.with_kernel(array, on_host(kernel), options), device)(array)
+
+
+def gaussian(
+    a: ArrayLike | DeviceArray,
+    sigma: float | Sequence[float],
+    *,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    axes: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    precision: str | None = None,
+    device: int | str | None = None,
+) -> Any:
+    """Blur `a` as `scipy.ndimage.gaussian_filter` does. The other arguments are those of `convolve`.
+
+    Args:
+        sigma: The standard deviation in items: one number, or one for each of `axes`, of which there may be
+            any number. The kernel reaches 4 sigmas to each side.
+
+    >>> gaussian([0, 0, 100, 0, 0], 0.5, dtype="uint8")
+    array([ 0, 11, 79, 11,  0], dtype=uint8)
+    """
+    array, options = as_operand("input", a), filters.Options(mode, cval, 0, axes, dtype, precision)
+    return prepare(array, *filters.gaussian(array, sigma, options), device)(array)
+
+
+def on_host(kernel: ArrayLike | DeviceArray) -> NDArray[Any]:
+    array = as_operand("kernel", kernel)
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def prepare(
+    array: NDArray[Any] | DeviceArray, problem: Filter, taps: Taps, device: int | str | None
+) -> Prepared:
+    job_for = partial(FilterJob, wanted=selector.wish(kind=Filter), taps=taps)
+    return Prepared(problem, {"input": array}, job_for, device, taps.outside)

@@ -1,0 +1,55 @@
+"""Read a tensor's true values, in the type and memory order that a job wants them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clconv import boxes, files
+from clconv.boxes import Box
+from clconv.errors import InputError
+from clconv.files.tensor import Tensor, flat_bytes
+
+Fill = Callable[[Box, NDArray[Any]], None]  # puts a box into an array of its shape, with any type and strides
+
+ITEMS_AT_ONCE = 2**16  # a conversion's own arrays stay small, and in the cache
+
+
+def locate(spec: str) -> Tensor:
+    """As `files.locate`, for a tensor to compute with."""
+    tensor = files.locate(spec)
+    if tensor.value_fault:
+        raise InputError(f"{tensor.label} {tensor.value_fault}")
+    return tensor
+
+
+def read(tensor: Tensor) -> NDArray[Any]:
+    array = np.empty(tensor.shape, np.float64 if tensor.packing else tensor.dtype.newbyteorder("="))
+    with filling(tensor, None) as fill:
+        fill(tuple(map(range, tensor.shape)), array)
+    return array
+
+
+@contextmanager
+def filling(tensor: Tensor, spill: Path | None) -> Iterator[Fill]:
+    """`spill` is as for `Format.read_blocks`. Several threads may fill at once."""
+    with files.read_blocks(tensor, spill) as read_box:
+
+        def fill(box: Box, into: NDArray[Any]) -> None:
+            if not into.size:
+                return
+            stored_box, target = (box[::-1], into.T) if tensor.fortran_order else (box, into)
+            if target.flags.c_contiguous and target.dtype == tensor.dtype and not tensor.packing:
+                read_box(stored_box, flat_bytes(target))
+                return
+            stored = np.empty(target.shape, tensor.dtype)
+            read_box(stored_box, flat_bytes(stored))
+            order = range(stored.ndim)[:: -1 if tensor.fortran_order else 1]
+            for part in boxes.cut(stored.shape, boxes.longest_runs(stored.shape, order, ITEMS_AT_ONCE)):
+                where: Any = (*boxes.slices(part), ...)
+                target[where] = tensor.packing.unpack(stored[where]) if tensor.packing else stored[where]
+
+        yield fill

@@ -1,0 +1,137 @@
+"""What convolutions and filters share: an input, some parameters that stay on the device, and an output."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from traceback import walk_stack
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from clconv.errors import InputError
+from clconv.job import passes
+from clconv.job.base import Job
+from clconv.problem import Conv, Filter
+from clconv.reference import Check
+from clconv.timing import Timeline
+
+if TYPE_CHECKING:
+    from clconv.runtime.executor import Executor
+    from clconv.runtime.opencl import cl
+
+Array = NDArray[Any]
+Kind = TypeVar("Kind", Conv, Filter)
+LENT_ALIGNMENT = 16  # bytes, of the widest vector that a kernel takes to be aligned
+PACKAGE = f"{Path(__file__).parents[1]}/"
+
+
+class SumJob(Job[Kind], ABC):
+    """The first input has the kernels built and the parameters prepared, and later ones use those."""
+
+    _prepared: Executor | None = None
+
+    @abstractmethod
+    def parameters(self) -> Mapping[str, Array]:
+        """The chosen plan's other operands that are on the host, in the type that it takes."""
+
+    @abstractmethod
+    def check(self, x: Array, result: Array, share: float = 1) -> Check:
+        """Compare with float64. A `share` below 1 takes fewer positions of a large job."""
+
+    def after_pass(self, executor: Executor) -> None:
+        """A place for warnings."""
+
+    def run(self, x: Array) -> Array:
+        """From the host's memory to the host's memory."""
+        output = np.empty(self.problem.output_shape, self.problem.dtype)
+        if output.size:
+            stored = as_stored("input", x, self.problem.stored)
+            lends = self.context.device.type == "cpu"
+            if lends and stored.ctypes.data % LENT_ALIGNMENT:
+                stored = stored.copy()
+            with self.context.borrowing({"input": stored, "output": output} if lends else {}) as lent:
+                self.execute(lent, *(() if lends else (stored, output)))
+            self.warn_of_overflow(x, output)
+        return output
+
+    def execute(
+        self, resident: Mapping[str, cl.Buffer], x: Array | None = None, y: Array | None = None
+    ) -> None:
+        """One pass, untimed. `resident` has the tensors on the device, and `x` and `y` are the others."""
+        if (executor := self._prepared) is None:
+            executor = self._prepared = self.attempt(lambda: self._first_pass(resident, x, Timeline(), 1))
+        else:
+            if x is not None:
+                executor.upload("input", x)
+            executor.replay(resident)
+        if y is not None:
+            executor.download("output", y)
+        self.after_pass(executor)
+
+    def execute_timed(self, resident: Mapping[str, cl.Buffer], timeline: Timeline, repeat: int) -> None:
+        """From the buffer `input` to the buffer `output`."""
+        if (executor := self._prepared) is None:
+            executor = self._prepared = self.attempt(
+                lambda: self._first_pass(resident, None, timeline, repeat)
+            )
+        else:
+            executor.rebind(resident)
+            passes.record_median(executor, executor.run(), repeat, timeline)
+        self.after_pass(executor)
+
+    def _first_pass(
+        self, resident: Mapping[str, cl.Buffer], x: Array | None, timeline: Timeline, repeat: int
+    ) -> Executor:
+        from clconv.runtime.executor import Executor
+
+        operands = {**self.parameters(), **({} if x is None else {"input": x})}
+        with timeline.stage("compile"):
+            executor = Executor(self.context, self.chosen.plan, resident)
+        with timeline.stage("upload"):
+            for name, array in operands.items():
+                executor.upload(name, array)
+        passes.record_median(executor, passes.first_pass(executor, timeline), repeat, timeline)
+        for name in resident:
+            del executor.buffers[name]  # they are the caller's to free
+        return executor
+
+    def warn_of_overflow(self, x: Array, output: Array) -> None:
+        if output.dtype != np.float16:
+            return
+        # NumPy compares halves slowly, but as integers, Inf and NaN are the largest of either sign.
+        non_finite = output.view(np.int16).max() >= 0x7C00 or output.view(np.uint16).max() >= 0xFC00
+        if non_finite and all(np.isfinite(each).all() for each in (x, *self.parameters().values())):
+            flag = "--precision fp32" if isinstance(self.problem, Conv) else "--dtype float32"
+            warn_caller(f"Some outputs are too large for float16, and became Inf. Use {flag}.")
+
+
+def warn_caller(message: str) -> None:
+    """Point at the line that called into this package."""
+    frames = (frame.f_code.co_filename for frame, _ in walk_stack(inspect.currentframe()))
+    level = next((level for level, file in enumerate(frames, 1) if not file.startswith(PACKAGE)), 1)
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
+
+
+@contextmanager
+def converting(name: str, dtype: DTypeLike) -> Iterator[None]:
+    """Refuse values that a narrower type would turn into Inf."""
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            yield
+    except FloatingPointError:
+        raise InputError(
+            f"Some values of the {name} are too large for {dtype}, which ends at "
+            f"{np.finfo(str(dtype)).max:.5g}. Use --precision {'fp32' if dtype == 'float16' else 'fp64'}."
+        ) from None
+
+
+def as_stored(name: str, array: Array, dtype: str) -> Array:
+    """A buffer takes raw bytes, so byte order, item type and strides are settled here."""
+    with converting(name, dtype):
+        return np.ascontiguousarray(array, dtype)

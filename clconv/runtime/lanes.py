@@ -1,0 +1,62 @@
+"""The host's fastest way to a job's input and output buffers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clconv.problem import Conv, Filter
+from clconv.runtime.context import Context
+from clconv.runtime.opencl import cl, driver_errors
+from clconv.timing import Timeline
+
+
+class Lane:
+    """The `buffers` `input` and `output`, and `arrays` for the host, which take turns with them.
+
+    On a CPU both are the same memory. Elsewhere the arrays are pinned, which makes transfers several times as
+    fast. A lane has its own queue, so its transfers overlap with other lanes' and with the kernels.
+    """
+
+    def __init__(self, context: Context, problem: Conv | Filter) -> None:
+        self._is_shared = context.device.type == "cpu"
+        self._forms = {
+            "input": (problem.input_shape, np.dtype(problem.stored)),
+            "output": (problem.output_shape, np.dtype(problem.dtype)),
+        }
+
+        def allocate(flags: int) -> dict[str, cl.Buffer]:
+            return {
+                name: cl.Buffer(context.context, flags, problem.tensor_bytes[name]) for name in self._forms
+            }
+
+        with driver_errors("allocating buffers"):
+            self._queue = cl.CommandQueue(context.context, context.handle)
+            self._on_host = allocate(cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR)
+            self.buffers = self._on_host if self._is_shared else allocate(cl.mem_flags.READ_WRITE)
+            self.arrays = self._mapped(cl.map_flags.WRITE_INVALIDATE_REGION)
+
+    def hand_over(self, timeline: Timeline) -> None:
+        """Give the device the input. The arrays may not be used until they are taken back."""
+        with timeline.stage("upload") as stage, driver_errors("uploading the input"):
+            if self._is_shared:
+                for array in self.arrays.values():
+                    array.base.release(self._queue).wait()  # type: ignore[union-attr]
+            else:
+                cl.enqueue_copy(self._queue, self.buffers["input"], self.arrays["input"])
+                stage.nbytes = self.arrays["input"].nbytes
+
+    def take_back(self, timeline: Timeline) -> None:
+        """Get the output, once the kernels have ended."""
+        with timeline.stage("download") as stage, driver_errors("downloading the output"):
+            if self._is_shared:
+                self.arrays = self._mapped(cl.map_flags.READ | cl.map_flags.WRITE)
+            else:
+                cl.enqueue_copy(self._queue, self.arrays["output"], self.buffers["output"])
+                stage.nbytes = self.arrays["output"].nbytes
+
+    def _mapped(self, flags: Any) -> dict[str, NDArray[Any]]:
+        return {
+            name: cl.enqueue_map_buffer(self._queue, self._on_host[name], flags, 0, *form)[0]
+            for name, form in self._forms.items()
+        }

@@ -1,0 +1,148 @@
+"""A convolution or a filter as equal blocks of its output, and the input that each one needs.
+
+Along an axis that is cut, a block has no padding of its own: the host gives it a halo, also past the array's
+ends, and the last block runs over the end. So all blocks are one problem, with one plan and one build.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clconv import boxes
+from clconv.boxes import Box
+from clconv.files.values import Fill
+from clconv.problem import Axis, Conv, Filter, TransposedAxis
+from clconv.problem.filter import sources
+
+
+class Track(NamedTuple):
+    """An axis along which a job may be cut, and its numbers in the input and the output."""
+
+    axis: Axis
+    source: int
+    target: int
+
+    @property
+    def step(self) -> int:
+        """Blocks are alike where they start a multiple of this apart."""
+        return self.axis.stride if isinstance(self.axis, TransposedAxis) else 1
+
+    def window(self, outputs: range) -> range:
+        """The inputs that these outputs read. They may lie past the ends."""
+        axis, first, last = self.axis, outputs[0], outputs[-1]
+        if isinstance(axis, TransposedAxis):
+            return range(
+                (first + axis.before - axis.span + 1) // axis.stride, (last + axis.before) // axis.stride + 1
+            )
+        return range(first * axis.stride - axis.before, last * axis.stride - axis.before + axis.span)
+
+    def part(self, side: int) -> Axis:
+        """The axis of a block with this many outputs."""
+        axis, window = self.axis, self.window(range(side))
+        if side >= axis.outputs:
+            return axis
+        if isinstance(axis, TransposedAxis):
+            part = axis._replace(size=len(window), before=axis.before - window.start * axis.stride, after=0)
+            return part._replace(after=part.outputs - side)
+        return axis._replace(size=len(window), before=0, after=0)
+
+
+def tracks_of(problem: Conv | Filter) -> list[Track]:
+    """The batch comes first. A convolution's channels are never cut."""
+    if isinstance(problem, Filter):
+        return sorted(
+            map(Track, problem.axes, *[range(len(problem.axes))] * 2), key=lambda each: each.axis.taps > 1
+        )
+    axes = {"n": Axis(problem.batch), **dict(zip(problem.space, problem.axes, strict=True))}
+    return [
+        Track(axis, problem.layout.index(letter), problem.output_layout.index(letter))
+        for letter, axis in axes.items()
+        if letter in problem.layout
+    ]
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """`sides` is the shape of a block's output. `outside` is the constant past the ends."""
+
+    whole: Conv | Filter
+    sides: tuple[int, ...]
+    outside: float = 0.0
+
+    @cached_property
+    def cut_tracks(self) -> list[Track]:
+        return [each for each in tracks_of(self.whole) if self.sides[each.target] < each.axis.outputs]
+
+    @property
+    def mode(self) -> str:
+        return self.whole.mode if isinstance(self.whole, Filter) else "constant"
+
+    @cached_property
+    def problem(self) -> Conv | Filter:
+        whole = self.whole
+        parts = {each.source: each.part(self.sides[each.target]) for each in self.cut_tracks}
+        if isinstance(whole, Conv):
+            by_letter = {whole.layout[number]: part for number, part in parts.items()}
+            axes = tuple(map(by_letter.get, whole.space, whole.axes))
+            return replace(whole, batch=by_letter.get("n", Axis(whole.batch)).size, axes=axes)
+        block = replace(whole, axes=tuple(map(parts.get, range(len(whole.axes)), whole.axes)))
+        pads = self.mode == "constant" and any(part.taps > 1 for part in parts.values())
+        return block.widened() if pads and not holds(whole.stored, self.outside) else block
+
+    def __len__(self) -> int:
+        return boxes.count(self.whole.output_shape, self.sides) if all(self.sides) else 0
+
+    def __iter__(self) -> Iterator[Box]:
+        """The boxes of the output."""
+        return boxes.cut(self.whole.output_shape, self.sides) if all(self.sides) else iter(())
+
+    def gather(self, fill: Fill, box: Box, into: NDArray[Any]) -> None:
+        """Make the input of the block for this box of the output."""
+        shape = self.whole.input_shape
+        window = [*map(range, shape)]
+        for track in self.cut_tracks:
+            window[track.source] = needed = track.window(box[track.target])
+            into[(slice(None),) * track.source + (slice(len(needed), None),)] = 0  # for outputs past the end
+        for part in product(*map(thirds, window, shape)):
+            place = into[boxes.slices(boxes.within(tuple(window), part))]
+            if all(side.start >= 0 and side.stop <= size for side, size in zip(part, shape, strict=True)):
+                fill(part, place)
+            elif self.mode == "constant":
+                place[...] = self.outside
+            else:
+                fill_halo(fill, part, shape, self.mode, place)
+
+
+def thirds(window: range, size: int) -> list[range]:
+    """What lies before an axis, on it and after it."""
+    start, stop = window.start, window.stop
+    parts = range(start, min(0, stop)), range(max(0, start), min(size, stop)), range(max(size, start), stop)
+    return [*filter(None, parts)]
+
+
+def fill_halo(fill: Fill, part: Box, shape: Sequence[int], mode: str, into: NDArray[Any]) -> None:
+    """A part that lies past the ends is a copy, perhaps mirrored or repeated, of one on the array."""
+    stand_ins = {
+        axis: sources(side, size, mode)
+        for axis, (side, size) in enumerate(zip(part, shape, strict=True))
+        if side.start < 0 or side.stop > size
+    }
+    box = tuple(
+        range(stand_ins[axis].min(), stand_ins[axis].max() + 1) if axis in stand_ins else side
+        for axis, side in enumerate(part)
+    )
+    values = np.empty(boxes.shape_of(box), into.dtype)
+    fill(box, values)
+    for axis, items in stand_ins.items():
+        values = values.take(items - box[axis].start, axis)
+    into[...] = values
+
+
+def holds(dtype: str, value: float) -> bool:
+    with np.errstate(all="ignore"):
+        return np.array_equal(np.float64(value).astype(dtype), np.float64(value), equal_nan=True)
