@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from math import inf
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,7 +48,9 @@ class Prepared:
         check_host_memory(problem)
         context = open_device(device)
         if SURE_FIT * problem.least_bytes > context.device.max_buffer_bytes:
-            cut = Cutter(problem, context.device, context.device.memory_bytes, None, outside).cut(inf)
+            cut = Cutter(problem, context.device, context.device.memory_bytes, None, outside).cut(
+                only_to_fit=True
+            )
             if len(cut.blocks) > 1:
                 self._job = job_for(cut.blocks.problem, context, device=cut.device)
                 self._pipeline = Pipeline(cut, self._job, Timeline())

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from clconv.job.sums import SumJob
 from clconv.problem import Conv, Filter
 from clconv.report import jobs
 from clconv.stream.blocks import Blocks, tracks_of
-from clconv.stream.cutting import LARGEST_WHOLE, Cutter
+from clconv.stream.cutting import Cutter
 from clconv.stream.pipeline import Pipeline
 from clconv.timing import Timeline
 
@@ -51,7 +50,7 @@ class Command:
             budget = default_budget() if settings.max_memory is None else settings.max_memory
             # Whoever times repeated passes means those of the whole problem.
             cut = Cutter(problem, context.device, budget, source, outside).cut(
-                inf if settings.repeat > 1 else LARGEST_WHOLE
+                only_to_fit=settings.repeat > 1
             )
             job = job_for(cut.blocks.problem, context, self.wanted, cut.device)
         shared.tune(settings, job, self.timeline)

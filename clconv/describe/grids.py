@@ -12,7 +12,9 @@ from clconv.describe.text import read_table
 from clconv.errors import InputError
 
 SUFFIXES = (".txt", ".csv", ".tsv")
-COMMENT = re.compile(r"(#(?!N/A|[A-Z/0]+[!?]|##)|//|^\s*%).*")  # but not a spreadsheet's #REF! and its like
+COMMENT = re.compile(
+    r"(#(?!N/A|[A-Z/0]+[!?]|##)|//|^\s*%|```).*"
+)  # but not a spreadsheet's #REF! and its like
 UNSIGNED = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?"
 NUMBER = re.compile(rf"([+-]?{UNSIGNED})(?:/({UNSIGNED}))?", re.ASCII)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")

@@ -19,7 +19,8 @@ from clconv.problem import Conv, Filter
 from clconv.stream.blocks import Blocks, Track, tracks_of
 
 LANES = 4  # blocks under way at once: being read, computed and written, and one to spare
-LARGEST_WHOLE = 2**30  # bytes; a larger job is cut even if it fits, so that its stages overlap
+# Bytes. A larger job is cut even if it fits, so that its stages overlap; but layers are tuned as a whole.
+LARGEST_WHOLE = {"filter": 2**26, "layer": 2**30}
 MOST_WASTE = 1 / 8  # of an axis, by which the last block may run over its end
 # Costs, as the bytes that could be moved in the same time:
 RUN_COST = 2**15  # of each separate read or write
@@ -55,9 +56,10 @@ class Cutter:
         self.source = source or Tensor(Path(), None, problem.input_shape, np.dtype(problem.stored))
         self.chunks = self.source.chunks or (1,) * len(problem.input_shape)
 
-    def cut(self, largest_whole: float = LARGEST_WHOLE) -> Cut:
+    def cut(self, only_to_fit: bool = False) -> Cut:
         whole = self.whole
-        if not whole or (self._fits(whole, 1) and whole.problem.least_bytes <= largest_whole):
+        largest = LARGEST_WHOLE["filter" if isinstance(whole.problem, Filter) else "layer"]
+        if not whole or (self._fits(whole, 1) and (only_to_fit or whole.problem.least_bytes <= largest)):
             return self._settled(whole, 1)
         crumb = least_block(whole.problem.tensor_bytes["output"])
         usable = [*takewhile(lambda each: each.problem.tensor_bytes["output"] >= crumb, self._ever_smaller())]
