@@ -48,6 +48,32 @@ def test_an_output_is_compressed_as_asked(clconv, command, compression):
     np.testing.assert_array_equal(values.read(tensor), np.load("x.npy"))
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("memory", ["1GiB", "3MiB"])
+def test_large_gzip_chunks_are_read_and_written_as_hdf5_would(clconv, shuffle, memory):
+    array = np.random.default_rng(0).integers(0, 999, (700, 650)).astype(">i4")
+    with h5py.File("a.h5", "w") as file:
+        options = {"compression": "gzip", "shuffle": shuffle, "fillvalue": 5, "maxshape": (None, None)}
+        dataset = file.create_dataset("x", array.shape, array.dtype, chunks=(100, 128), **options)
+        dataset[100:] = array[100:]
+        dataset.id.write_direct_chunk((0, 0), array[:100, :128].tobytes(), filter_mask=3)
+    array[:100, 128:] = 5
+
+    assert clconv(f"filter a.h5 --box 2 -o y.h5::mean --compress gzip --max-memory {memory}").code == 0
+    assert clconv(f"transpose a.h5 -o y.h5::turned --max-memory {memory}").code == 0
+    with h5py.File("y.h5", "a") as file:
+        np.testing.assert_array_equal(file["mean"], ndimage.correlate(array * 0.25, np.ones((2, 2))))
+        file["turned"].resize(651, axis=0)
+        np.testing.assert_array_equal(file["turned"], [*array.T, [5] * 700])
+
+
+def test_a_damaged_gzip_chunk_is_refused(clconv):
+    with h5py.File("a.h5", "w") as file:
+        dataset = file.create_dataset("x", data=np.ones((200, 200)), chunks=(100, 100), compression="gzip")
+        dataset.id.write_direct_chunk((100, 0), dataset.id.read_direct_chunk((0, 0))[1][:-4] + bytes(4))
+    clconv("filter a.h5 --box 2 -o y.npy").assert_refused("damaged")
+
+
 @pytest.fixture
 def packed(clconv):
     with h5py.File("a.nc", "w") as file:
@@ -143,5 +169,8 @@ def test_info_lists_every_file_that_other_programs_wrote(clconv, shared_files):
 def test_matlabs_order_is_explained_and_its_text_and_empty_arrays_are_refused(clconv, shared_files):
     shutil.copy(shared_files / "array.mat", ".")
     assert "MATLAB stores the axes reversed" in clconv("info array.mat::a1x2").out
+    assert clconv("filter array.mat::a2x2x2 --box 2 --dtype float32 -o array.mat::mean").code == 0
+    with h5py.File("array.mat") as file:
+        assert (file["mean"].attrs["MATLAB_class"], file.userblock_size) == (b"single", 512)
     clconv("filter array.mat::string --box 3 -o y.npy").assert_refused("MATLAB text")
     clconv("filter array.mat::empty --box 3 -o y.npy").assert_refused("an empty MATLAB array")

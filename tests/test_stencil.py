@@ -20,6 +20,7 @@ EDGES = {
     "colour": filtering((13, 50, 3), (3, 14, 1), mode="mirror", stored="uint8", dtype="int8", separable=True),
     "wide pixels": filtering((4, 5, 6, 33), (2, 3, 3, 1), mode="nearest", stored="float16", dtype="float16"),
     "signal": filtering((9001,), (68,), mode="constant"),
+    "long kernel on short rows": filtering((5, 300), (1, 230)),
     "block with a halo": Filter((Axis(12, 4), Axis(40)), stored="float64", dtype="float64", precision="fp64"),
 }
 LARGE = [

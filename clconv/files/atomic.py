@@ -1,5 +1,6 @@
 """Write a file so that it appears whole or not at all."""
 
+import ctypes
 import fcntl
 import os
 import shutil
@@ -13,7 +14,7 @@ from clconv.boxes import Box
 from clconv.errors import Error, InputError, size_text
 from clconv.files.tensor import Bytes, Writer
 
-FLUSH_BYTES = 2**24
+SYNC_FILE_RANGE_WRITE = 2
 LONG_RUN = 2**18
 
 
@@ -114,16 +115,14 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def flushing(draft: Path, write: Writer, shape: Sequence[int]) -> Iterator[Writer]:
     """Have the disk take a large draft while it is being written, rather than all of it in the last sync."""
-    unflushed = 0
+    # Only Linux has this call, and Python lacks it. It starts the writing, and does not wait for it.
+    start_writing = getattr(ctypes.CDLL(None), "sync_file_range", lambda *_: None)
 
     def write_and_flush(box: Box, data: Bytes) -> None:
-        nonlocal unflushed
         write(box, data)
-        # A page that has been dropped would have to be read again, if a later box shares it.
-        unflushed += data.nbytes * (data.nbytes >= LONG_RUN * boxes.runs(boxes.shape_of(box), shape))
-        if unflushed >= FLUSH_BYTES and boxes.shape_of(box) != shape and hasattr(os, "posix_fadvise"):
-            unflushed = 0
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        # Pages that short runs share would be written again and again.
+        if data.nbytes >= LONG_RUN * boxes.runs(boxes.shape_of(box), shape):
+            start_writing(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), SYNC_FILE_RANGE_WRITE)
 
     with opened(draft) as descriptor:
         yield write_and_flush

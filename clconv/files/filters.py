@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     import h5py
 
 COMPRESSIONS = ("none", "gzip", "lzf", "zstd")
-SHUFFLE, CHECKSUM, SCALE_OFFSET, BITSHUFFLE = 2, 3, 6, 32008
+GZIP, SHUFFLE, CHECKSUM, SCALE_OFFSET, BITSHUFFLE = 1, 2, 3, 6, 32008
 LOSSY = {SCALE_OFFSET: "scale-offset", 32013: "zfp", 32017: "SZ", 32024: "SZ3", 32028: "SPERR"}
 NAMES = LOSSY | {
-    1: "gzip",
+    GZIP: "gzip",
     4: "szip",
     307: "bzip2",
     32000: "lzf",

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 from clconv import boxes
 from clconv.boxes import Box
 from clconv.files import filters
+from clconv.files.deflated import Deflated
 from clconv.files.packing import Packing
 from clconv.files.raw import RawArray
-from clconv.files.tensor import Bytes, Reader, Tensor
+from clconv.files.tensor import Bytes, Reader, Tensor, Writer
 
 if TYPE_CHECKING:
     import h5py
@@ -156,21 +157,34 @@ def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
     with open_file(tensor.path) as file:
         dataset = follow(file, str(tensor.name))
         if (start := plain_start(dataset)) is None:
-            yield partial(transfer, dataset.id.read, dataset)
+            plainly = partial(transfer, dataset.id.read, dataset)
+            deflated = is_as_in_numpy(dataset) and Deflated.of(dataset, plainly)
+            yield deflated.read if deflated else plainly
             return
         # h5py serves one thread at a time, reading or writing.
         with Path(dataset.file.filename).open("rb") as plain:
             yield RawArray(plain.fileno(), start, dataset.shape, dataset.dtype.itemsize).read
 
 
-def plain_start(dataset: h5py.Dataset) -> int | None:
-    """Where the data starts in its file, if it lies there in one piece and as NumPy would store it."""
+def writer_of(dataset: h5py.Dataset) -> Writer:
+    plainly = partial(transfer, dataset.id.write, dataset)
+    deflated = is_as_in_numpy(dataset) and Deflated.of(dataset, plainly)
+    return deflated.write if deflated else plainly
+
+
+def is_as_in_numpy(dataset: h5py.Dataset) -> bool:
+    """Whether the items are plain numbers whose bytes need no conversion."""
     import h5py
 
-    if dataset.dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype):
-        return None
-    is_whole = dataset.id.get_storage_size() == dataset.nbytes > 0 and not dataset.external
-    return dataset.id.get_offset() if is_whole else None
+    return dataset.dtype.kind in "iuf" and bool(dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype))
+
+
+def plain_start(dataset: h5py.Dataset) -> int | None:
+    """Where the data starts in its file, if it lies there in one piece."""
+    is_whole = (
+        not dataset.chunks and dataset.id.get_storage_size() == dataset.nbytes > 0 and not dataset.external
+    )
+    return dataset.id.get_offset() if is_whole and is_as_in_numpy(dataset) else None
 
 
 def transfer(read_or_write: Callable[..., None], dataset: h5py.Dataset, box: Box, data: Bytes) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from clconv.files import packing
 from clconv.files.filters import BITSHUFFLE, LOSSY, SCALE_OFFSET
 from clconv.files.tensor import Tensor
@@ -24,6 +26,7 @@ OF_VALUES = (
 )
 # These hold while every axis keeps its positions.
 OF_POSITIONS = (*PER_AXIS, "axes", "coordinates", "grid_mapping", "element_size_um")
+MATLAB_CLASSES = {"float32": "single", "float64": "double"}
 
 
 class Origin(NamedTuple):
@@ -103,6 +106,9 @@ class Heritage:
             if name in PER_AXIS and stored.shape == (len(self.axes),):
                 value = value[list(self.axes)]
             target.attrs.create(name, value, dtype=stored.dtype)
+        if self.computed and "MATLAB_class" in attributes and target.dtype != "float16":
+            name = target.dtype.name
+            target.attrs["MATLAB_class"] = np.bytes_(MATLAB_CLASSES.get(name, name))
         for dimension, paths in zip(target.dims, self.scale_names(), strict=True):
             for path in paths:
                 if same_file:

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -75,7 +74,7 @@ class Output:
                         file = closing.enter_context(self._open_draft(draft, adding))
                         options = {"shape": shape, "dtype": dtype, "chunks": chunks}
                         dataset = self._create(file, options, origin, adding)
-                        write_box = partial(hdf5.transfer, dataset.id.write, dataset)
+                        write_box = hdf5.writer_of(dataset)
                     yield closing.enter_context(atomic.flushing(draft, write_box, shape))
                 if not adding:
                     until_renamed.enter_context(atomic.locked(self.path))

@@ -25,10 +25,8 @@ MOST_WASTE = 1 / 8  # of an axis, by which the last block may run over its end
 # Costs, as the bytes that could be moved in the same time:
 RUN_COST = 2**15  # of each separate read or write
 BLOCK_COST = 2**21  # of each block's launches and waits
-LANE_COST = (
-    2  # of each byte of the lanes: they are pinned, and the first and last blocks overlap with nothing
-)
-UNPACKING_COST = 8  # of each byte of a compressed chunk
+MEMORY_COST = 2  # of each byte that is pinned, or touched for the first time
+UNPACKING_COST = 4  # of each byte of a compressed chunk
 
 
 @dataclass(frozen=True)
@@ -74,8 +72,7 @@ class Cutter:
                     else "Its buffers are too large for the --device."
                 )
             )
-        # In one lane nothing overlaps.
-        return self._settled(*min(fitting, key=lambda each: self._cost(*each) * (1 if each[1] > 1 else 2)))
+        return self._settled(*min(fitting, key=lambda each: self._cost(*each)))
 
     def _settled(self, blocks: Blocks, lanes: int) -> Cut:
         if len(blocks) > 1 and self._chunk_bytes > self.budget // 4:
@@ -124,9 +121,10 @@ class Cutter:
         return each * prod(whole.output_shape) / prod(blocks.sides)
 
     def _cost(self, blocks: Blocks, lanes: int) -> float:
-        return (
-            self._traffic(blocks) + BLOCK_COST * len(blocks) + LANE_COST * lanes * blocks.problem.least_bytes
-        )
+        """The first block and the last overlap with nothing, and in one lane, none does."""
+        unhidden = 1 if lanes == 1 else 2 / len(blocks)
+        memory = lanes * blocks.problem.least_bytes + least_workspace(blocks.problem)
+        return self._traffic(blocks) * (1 + unhidden) + BLOCK_COST * len(blocks) + MEMORY_COST * memory
 
     @property
     def _chunk_bytes(self) -> int:

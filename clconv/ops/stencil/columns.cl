@@ -6,8 +6,6 @@
 // Defines     those of view.cl and tile.cl, where SLIDE is CHUNK_H
 #include "stencil/tile.cl"
 
-#define LINE_TAPS (4 * SLIDE_VECTORS)
-
 INLINE void fill_lines(__local REAL *lines, const Extents extents, __global const REAL *taps, INDEX layer,
                        INDEX chunk_h, INDEX chunk_w)
 {

@@ -5,11 +5,12 @@ from math import prod
 from typing import NamedTuple
 
 from clconv.device import Device
-from clconv.integers import ceil_div, ceil_power_of_two, even_share, round_up
+from clconv.integers import ceil_div, ceil_power_of_two, even_share, floor_power_of_two, round_up
 from clconv.ops.stencil.view import NARROW, View
 from clconv.plan import Work
 
 BANKS = 32
+FEWEST_LANES = 8  # across a tile; a narrower one would be very tall
 LONGEST_SLIDE = 33  # taps; the window under them must stay in registers
 WIDEST_HALO = 32  # columns; a wider one takes more local memory than it saves in copying
 LONGEST_PLAIN_SUM = 128  # terms; on flat data, longer ones drift towards the error bound
@@ -50,9 +51,9 @@ class GpuTiling:
         _, taps_h, taps_w = view.taps
         planes = even_share(view.depth.axis.outputs, self.planes)
         run = even_share(view.rows, self.run)
-        runs = min(self.items // min(self.lanes, ceil_power_of_two(view.cols)), ceil_div(view.rows, run))
-        runs = min(runs, self.items // 8)
-        cols = min(ceil_power_of_two(self.items // runs + 1) // 2, ceil_power_of_two(view.cols))
+        widest = ceil_power_of_two(view.cols)
+        runs = min(self.items // min(self.lanes, max(widest, FEWEST_LANES)), ceil_div(view.rows, run))
+        cols = min(floor_power_of_two(self.items // runs), widest)
         chunk = even_share(taps_h, LONGEST_SLIDE), even_share(taps_w, WIDEST_HALO // view.gap + 1)
         tile = Tile(view, planes, runs * run, cols, *chunk)
         return tile.shared("stencil/columns.cl", runs * cols, run, taps_h, tile.in_cols, chunk[1])
@@ -63,10 +64,12 @@ class GpuTiling:
         across = even_share(ceil_div(pixels, run), self.items // view.gap)
         lanes = across * view.gap
         rows = min(view.rows, max(1, self.items // lanes))
-        chunk = even_share(view.taps[2], LONGEST_SLIDE)
-        tile = Tile(view, 1, rows, lanes * run, 1, chunk)
+        slide = even_share(view.taps[2], LONGEST_SLIDE)
+        # The halo may be half as wide as the tile.
+        lines = even_share(ceil_div(view.taps[2], slide), across * run // (2 * slide))
+        tile = Tile(view, 1, rows, lanes * run, 1, lines * slide)
         pitch = tile.in_cols + (tile.cols - tile.in_cols) % BANKS
-        return tile.shared("stencil/rows.cl", rows * lanes, run, view.taps[2], pitch, 1)
+        return tile.shared("stencil/rows.cl", rows * lanes, run, view.taps[2], pitch, lines)
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,17 @@
 //
 // Work-item   owns one item in each of RUN neighbouring pixels. RUN is odd, which spreads the work-items
 //             over the banks. The sums go back through the tile, so that neighbours store neighbours.
-// Defines     those of view.cl and tile.cl, where SLIDE is CHUNK_W, and RUN * GAP divides TILE_W
+// Defines     those of view.cl and tile.cl, where SLIDE divides CHUNK_W, and RUN * GAP divides TILE_W
 #include "stencil/tile.cl"
 
 #define ROW_LANES (TILE_W / RUN)
+#define LINES (CHUNK_W / SLIDE)
 
 BLOCK_KERNEL void filter(const Extents extents, __global const SOURCE *restrict input,
                          __global const REAL *restrict taps, __global TARGET *restrict output)
 {
     __local REAL tile[TILE_ROWS * TILE_PITCH];
-    __local REAL4 line[SLIDE_VECTORS];
+    __local REAL4 lines[LINES * SLIDE_VECTORS];
     __local INDEX rows[TILE_ROWS], cols[TILE_COLS];
 
     const Corner corner = group_corner(extents);
@@ -24,14 +25,18 @@ BLOCK_KERNEL void filter(const Extents extents, __global const SOURCE *restrict 
         find_sources(sources, extents, rows, cols, corner.h, corner.col + chunk * GAP);
         SOURCE items[LOADS];
         fetch(items, input + corner.input, 0, sources);
-        KEEP_LOOP for (int tap = id; tap < 4 * SLIDE_VECTORS; tap += GROUP_SIZE)
-            ((__local REAL *)line)[tap] = chunk + tap < TAPS_W ? taps[FIRST_TAP + chunk + tap] : 0;
+        KEEP_LOOP for (uint place = id; place < LINES * LINE_TAPS; place += GROUP_SIZE) {
+            const INDEX tap = chunk + place / LINE_TAPS * SLIDE + place % LINE_TAPS;
+            ((__local REAL *)lines)[place] = tap < TAPS_W ? taps[FIRST_TAP + tap] : 0;
+        }
         fill_tile(tile, items, 0, sources, OUTSIDE_VALUE(taps));
         barrier(CLK_LOCAL_MEM_FENCE);
 
-        REAL window[WINDOW];
-        UNROLL(i, WINDOW) window[i] = run[i * GAP];
-        slide(sums, window, line);
+        KEEP_LOOP for (int line = 0; line < min(CEIL_DIV(TAPS_W - chunk, SLIDE), (INDEX)LINES); ++line) {
+            REAL window[WINDOW];
+            UNROLL(i, WINDOW) window[i] = run[(line * SLIDE + i) * GAP];
+            slide(sums, window, lines + line * SLIDE_VECTORS);
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 

@@ -3,7 +3,7 @@
 // Layout      tile: [TILE_ROWS][TILE_PITCH]. The work-items take its items in turn.
 //             A line of taps is padded to whole vectors, and is zero past the kernel's end.
 // Defines     RUN         outputs of a work-item along the sliding axis
-//             SLIDE       taps of a chunk along that axis
+//             SLIDE       taps in a line, which slides in one go
 //             TILE_PITCH  at least TILE_COLS
 //             ADDS_APART  whether each line of taps is summed by itself. The rounding errors of one long sum
 //                         of like values do not cancel.
@@ -12,6 +12,7 @@
 #define TILE_ITEMS (TILE_ROWS * TILE_COLS)
 #define LOADS CEIL_DIV(TILE_ITEMS, GROUP_SIZE)
 #define SLIDE_VECTORS CEIL_DIV(SLIDE, 4)
+#define LINE_TAPS (4 * SLIDE_VECTORS)
 #define WINDOW (RUN + SLIDE - 1)
 
 // Where in a plane this work-item's share of a tile comes from. The group maps each row and column once.
@@ -51,7 +52,7 @@ INLINE void fill_tile(__local REAL *tile, const SOURCE items[LOADS], INDEX plane
 
 INLINE void slide(REAL sums[RUN], const REAL window[WINDOW], __local const REAL4 *line)
 {
-    REAL taps[4 * SLIDE_VECTORS], part[RUN];
+    REAL taps[LINE_TAPS], part[RUN];
     UNROLL(vector, SLIDE_VECTORS) vstore4(line[vector], vector, taps);
     UNROLL(i, RUN) part[i] = ADDS_APART ? 0 : sums[i];
     UNROLL(tap, SLIDE) if (counts(taps[tap], tap))
