@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, error, expected, layer, operands
 
 import clconv
-from clconv.api import conv, devices, transpose
+from clconv.api import conv, devices, filter, transpose
 from clconv.runtime.opencl import cl
 
 IMAGE = np.arange(35, dtype="f4").reshape(5, 7)
@@ -15,11 +15,16 @@ KERNEL = np.arange(1, 10, dtype="f4").reshape(3, 3)
 
 
 def test_the_docstring_examples_hold():
-    assert [tuple(doctest.testmod(each)) for each in (conv, devices, transpose)] == [(0, 4), (0, 1), (0, 2)]
+    assert [tuple(doctest.testmod(each)) for each in (conv, devices, filter, transpose)] == [
+        (0, 4),
+        (0, 1),
+        (0, 3),
+        (0, 2),
+    ]
 
 
 def test_the_manuals_example_holds():
-    assert tuple(doctest.testfile(str(ROOT / "docs" / "python.md"), module_relative=False)) == (0, 11)
+    assert tuple(doctest.testfile(str(ROOT / "docs" / "python.md"), module_relative=False)) == (0, 13)
 
 
 def test_same_padding_puts_the_odd_zero_after():

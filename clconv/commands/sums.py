@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from clconv import reference, report, selector
@@ -10,7 +9,7 @@ from clconv.commands import shared
 from clconv.errors import CheckFailed
 from clconv.files import output, values
 from clconv.files.inherit import Origin
-from clconv.files.tensor import Tensor, flat_bytes
+from clconv.files.tensor import Leeway, Tensor, flat_bytes
 from clconv.job.memory import default_budget
 from clconv.job.sums import SumJob
 from clconv.problem import Conv, Filter
@@ -48,10 +47,9 @@ class Command:
         context = shared.open_device(settings, self.timeline)
         with self.timeline.stage("plan"):
             budget = default_budget() if settings.max_memory is None else settings.max_memory
-            # Whoever times repeated passes means those of the whole problem.
-            cut = Cutter(problem, context.device, budget, source, outside).cut(
-                only_to_fit=settings.repeat > 1
-            )
+            to_hdf5 = target is not None and target.dataset is not None
+            cutter = Cutter(problem, context.device, budget, source, outside, to_chunks=to_hdf5)
+            cut = cutter.cut(only_to_fit=settings.repeat > 1)  # repeated passes are to time the whole problem
             job = job_for(cut.blocks.problem, context, self.wanted, cut.device)
         shared.tune(settings, job, self.timeline)
 
@@ -69,13 +67,13 @@ class Command:
     def _stream(self, pipeline: Pipeline, source: Tensor, target: output.Output) -> None:
         blocks, problem = pipeline.blocks, pipeline.blocks.whole
         is_cut = len(blocks) > 1
-        spill: Path | None = target.path.resolve().parent if is_cut else None
+        leeway = Leeway(target.path.resolve().parent if is_cut else None, pipeline.cut.cache_bytes)
         chunks = target.chunks_for(
             blocks.sides, problem.output_shape, problem.dtype, chunks_of(blocks, source)
         )
         with ExitStack() as closing:
             with self.timeline.stage("read"):
-                fill = closing.enter_context(values.filling(source, spill))
+                fill = closing.enter_context(values.filling(source, leeway))
             title = "Filtering" if isinstance(problem, Filter) else "Convolving"
             advance = closing.enter_context(
                 report.progress(title, is_cut and not self.settings.quiet, source.nbytes)

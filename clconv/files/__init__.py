@@ -8,7 +8,7 @@ from pathlib import Path
 from clconv.boxes import Box
 from clconv.errors import Error, InputError, one_of, shape_text
 from clconv.files import hdf5, npy, npz, safetensors
-from clconv.files.tensor import Bytes, Format, Reader, Tensor
+from clconv.files.tensor import Bytes, Format, Leeway, Reader, Tensor
 
 FORMATS: tuple[Format, ...] = (npy, npz, safetensors, hdf5)
 CHOICES_SHOWN = 12
@@ -137,10 +137,10 @@ def choices(path: Path, tensors: list[Tensor]) -> str:
 
 
 @contextmanager
-def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
+def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
     with ExitStack() as closing:
         with reading(tensor.path):
-            read_box = closing.enter_context(format_of(tensor.path).read_blocks(tensor, spill))
+            read_box = closing.enter_context(format_of(tensor.path).read_blocks(tensor, leeway))
 
         def guarded(box: Box, data: Bytes) -> None:
             with reading(tensor.path):

@@ -6,7 +6,9 @@ import os
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from math import prod
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 
 from clconv import boxes
 from clconv.boxes import Box
-from clconv.files.filters import GZIP, SHUFFLE
+from clconv.files.filters import GZIP, SHUFFLE, codes_of
 from clconv.files.tensor import Bytes, Reader, Writer, flat_bytes
 
 if TYPE_CHECKING:
@@ -27,26 +29,22 @@ CHUNKS_PER_THREAD = 8  # of a box, so that the threads' own copies take a fracti
 class Deflated:
     """`plainly` is HDF5's own way to read or write a box, which takes whatever is unusual."""
 
-    def __init__(self, dataset: h5py.Dataset, plainly: Reader | Writer, level: int, shuffles: bool) -> None:
-        self.id, self.plainly, self.level = dataset.id, plainly, level
+    def __init__(self, dataset: h5py.Dataset, plainly: Reader | Writer, cache_bytes: int) -> None:
+        self.id, self.plainly, self.level = dataset.id, plainly, dataset.compression_opts
         self.shape, self.chunks, self.dtype = dataset.shape, dataset.chunks, dataset.dtype
-        self.blank = dataset.fillvalue
-        self.planes = (
-            self.dtype.itemsize if shuffles else 1
-        )  # shuffling gathers the items' first bytes, and so on
+        self.blank, self.chunk_bytes = dataset.fillvalue, prod(self.chunks) * self.dtype.itemsize
+        # Shuffling puts the items' first bytes together, then their second ones, and so on.
+        self.planes = self.dtype.itemsize if dataset.shuffle else 1
+        self._cached: Callable[[Box], tuple[Lock, list[NDArray[Any] | None]]]
+        self._cached = lru_cache(cache_bytes // self.chunk_bytes)(lambda _: (Lock(), []))
 
     @classmethod
-    def of(cls, dataset: h5py.Dataset, plainly: Reader | Writer) -> Self | None:
+    def of(cls, dataset: h5py.Dataset, plainly: Reader | Writer, cache_bytes: int = 0) -> Self | None:
         """For a dataset whose items are stored as NumPy's are."""
-        properties = dataset.id.get_create_plist()
-        filters = [*map(properties.get_filter, range(properties.get_nfilters()))]
-        codes = [code for code, *_ in filters]
-        if (
-            codes not in ([GZIP], [SHUFFLE, GZIP])
-            or prod(dataset.chunks) * dataset.dtype.itemsize < LEAST_CHUNK
-        ):
-            return None
-        return cls(dataset, plainly, level=filters[-1][2][0], shuffles=SHUFFLE in codes)
+        is_gzip = codes_of(dataset) in ([GZIP], [SHUFFLE, GZIP])
+        if is_gzip and prod(dataset.chunks) * dataset.dtype.itemsize >= LEAST_CHUNK:
+            return cls(dataset, plainly, cache_bytes)
+        return None
 
     def read(self, box: Box, data: Bytes) -> None:
         self._for_each_chunk(self._read_chunk, box, data)
@@ -69,7 +67,11 @@ class Deflated:
                 pass
 
     def _read_chunk(self, chunk: Box, part: Box, into: NDArray[Any]) -> None:
-        if (whole := self._unpacked(chunk)) is None:
+        unpacking, found = self._cached(chunk)
+        with unpacking:
+            if not found:
+                found.append(self._unpacked(chunk))
+        if (whole := found[0]) is None:
             self.plainly(part, flat_bytes(values := np.empty(into.shape, self.dtype)))
         else:
             values = whole[boxes.slices(boxes.within(chunk, part))]
@@ -77,7 +79,7 @@ class Deflated:
 
     def _unpacked(self, chunk: Box) -> NDArray[Any] | None:
         """None for a chunk that was never written, skipped a filter, or is damaged."""
-        nbytes, unpacker = prod(self.chunks) * self.dtype.itemsize, zlib.decompressobj()
+        nbytes, unpacker = self.chunk_bytes, zlib.decompressobj()
         try:
             skipped, packed = self.id.read_direct_chunk([side.start for side in chunk])
             planes = np.frombuffer(unpacker.decompress(packed, nbytes + 1), np.uint8)
@@ -85,8 +87,9 @@ class Deflated:
             return None
         if skipped or len(planes) != nbytes or not unpacker.eof:
             return None
-        items: Bytes = np.stack([*planes.reshape(self.planes, -1)], axis=1) if self.planes > 1 else planes
-        return items.view(self.dtype).reshape(self.chunks)
+        whole = np.empty(self.chunks, self.dtype)
+        np.stack([*planes.reshape(self.planes, -1)], axis=1, out=flat_bytes(whole).reshape(-1, self.planes))
+        return whole
 
     def _write_chunk(self, chunk: Box, part: Box, values: NDArray[Any]) -> None:
         if part != chunk:

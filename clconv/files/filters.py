@@ -23,10 +23,14 @@ NAMES = LOSSY | {
 }
 
 
-def compressors_of(dataset: h5py.Dataset) -> dict[int, str]:
+def codes_of(dataset: h5py.Dataset) -> list[int]:
     properties = dataset.id.get_create_plist()
-    codes = [properties.get_filter(i)[0] for i in range(properties.get_nfilters())]
-    return {code: NAMES.get(code, f"filter {code}") for code in codes if code not in (CHECKSUM, SHUFFLE)}
+    return [properties.get_filter(i)[0] for i in range(properties.get_nfilters())]
+
+
+def compressors_of(dataset: h5py.Dataset) -> dict[int, str]:
+    codes = (code for code in codes_of(dataset) if code not in (CHECKSUM, SHUFFLE))
+    return {code: NAMES.get(code, f"filter {code}") for code in codes}
 
 
 def lacking(dataset: h5py.Dataset) -> str | None:

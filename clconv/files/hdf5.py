@@ -16,13 +16,14 @@ from clconv.files import filters
 from clconv.files.deflated import Deflated
 from clconv.files.packing import Packing
 from clconv.files.raw import RawArray
-from clconv.files.tensor import Bytes, Reader, Tensor, Writer
+from clconv.files.tensor import Bytes, Leeway, Reader, Tensor, Writer
 
 if TYPE_CHECKING:
     import h5py
 
 TITLE = "HDF5"
 SUFFIXES: tuple[str, ...] = (".h5", ".hdf5", ".hdf", ".he5", ".nxs")
+CACHE_SLOTS = 100_003  # a prime, since chunks that share a slot evict each other
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -153,12 +154,19 @@ def fault_of_sources(dataset: h5py.Dataset, depth: int) -> str | None:
 
 
 @contextmanager
-def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
-    with open_file(tensor.path) as file:
+def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
+    import h5py
+
+    cache = (
+        {"rdcc_nbytes": leeway.cache_bytes, "rdcc_nslots": CACHE_SLOTS, "rdcc_w0": 0}
+        if leeway.cache_bytes
+        else {}
+    )
+    with h5py.File(tensor.path, "r", **cache) as file:
         dataset = follow(file, str(tensor.name))
         if (start := plain_start(dataset)) is None:
             plainly = partial(transfer, dataset.id.read, dataset)
-            deflated = is_as_in_numpy(dataset) and Deflated.of(dataset, plainly)
+            deflated = is_as_in_numpy(dataset) and Deflated.of(dataset, plainly, leeway.cache_bytes)
             yield deflated.read if deflated else plainly
             return
         # h5py serves one thread at a time, reading or writing.

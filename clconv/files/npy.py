@@ -13,7 +13,7 @@ import numpy as np
 from clconv.errors import InputError
 from clconv.files import npy_header
 from clconv.files.raw import RawArray, write_at
-from clconv.files.tensor import Reader, Tensor, Writer, require_length
+from clconv.files.tensor import Leeway, Reader, Tensor, Writer, require_length
 
 TITLE = "npy"
 SUFFIXES: tuple[str, ...] = (".npy",)
@@ -40,7 +40,7 @@ def find(path: Path, name: str) -> Tensor | None:
 
 
 @contextmanager
-def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
+def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
     with steady(tensor) as file:
         yield data_in(file, tensor).read
 

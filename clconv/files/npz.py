@@ -12,7 +12,7 @@ import numpy as np
 from clconv.boxes import Box
 from clconv.errors import InputError
 from clconv.files import atomic, npy, npy_header
-from clconv.files.tensor import Bytes, Reader, Tensor
+from clconv.files.tensor import Bytes, Leeway, Reader, Tensor
 
 TITLE = "npz"
 SUFFIXES: tuple[str, ...] = (".npz",)
@@ -48,7 +48,7 @@ def find(path: Path, name: str) -> Tensor | None:
 
 
 @contextmanager
-def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
+def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
     with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
         npy_header.read(file)
 
@@ -57,7 +57,7 @@ def read_blocks(tensor: Tensor, spill: Path | None) -> Iterator[Reader]:
                 part = data[start : start + BYTES_AT_ONCE]
                 part[:] = np.frombuffer(file.read(len(part)), np.uint8).reshape(len(part))
 
-        if spill is None:
+        if (spill := leeway.spill) is None:
             yield read_whole
             return
         atomic.check_room(spill / tensor.path.name, 2 * tensor.nbytes)

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,17 @@ class Tensor:
         return prod(self.shape) * self.dtype.itemsize
 
 
+class Leeway(NamedTuple):
+    """What a reader may use beyond the boxes that it fills.
+
+    A format that can only be read in order may unpack into the folder `spill`. Without one, the only box is
+    the whole tensor. `cache_bytes` are for unpacked chunks that several boxes share.
+    """
+
+    spill: Path | None = None
+    cache_bytes: int = 0
+
+
 class Format(Protocol):
     """A module that reads one kind of file."""
 
@@ -64,12 +75,8 @@ class Format(Protocol):
     def find(self, path: Path, name: str) -> Tensor | None:
         """The tensor of this name, if there is one."""
 
-    def read_blocks(self, tensor: Tensor, spill: Path | None) -> AbstractContextManager[Reader]:
-        """The stored values, a box at a time.
-
-        A format that can only be read in order may unpack into the folder `spill`. Without one, the only
-        box is the whole tensor.
-        """
+    def read_blocks(self, tensor: Tensor, leeway: Leeway) -> AbstractContextManager[Reader]:
+        """The stored values, a box at a time."""
 
 
 def flat_bytes(array: NDArray[Any]) -> Bytes:

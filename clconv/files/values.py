@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from clconv import boxes, files
 from clconv.boxes import Box
 from clconv.errors import InputError
-from clconv.files.tensor import Tensor, flat_bytes
+from clconv.files.tensor import Leeway, Tensor, flat_bytes
 
 Fill = Callable[[Box, NDArray[Any]], None]  # puts a box into an array of its shape, with any type and strides
 
@@ -28,15 +27,15 @@ def locate(spec: str) -> Tensor:
 
 def read(tensor: Tensor) -> NDArray[Any]:
     array = np.empty(tensor.shape, np.float64 if tensor.packing else tensor.dtype.newbyteorder("="))
-    with filling(tensor, None) as fill:
+    with filling(tensor, Leeway()) as fill:
         fill(tuple(map(range, tensor.shape)), array)
     return array
 
 
 @contextmanager
-def filling(tensor: Tensor, spill: Path | None) -> Iterator[Fill]:
-    """`spill` is as for `Format.read_blocks`. Several threads may fill at once."""
-    with files.read_blocks(tensor, spill) as read_box:
+def filling(tensor: Tensor, leeway: Leeway) -> Iterator[Fill]:
+    """Several threads may fill at once."""
+    with files.read_blocks(tensor, leeway) as read_box:
 
         def fill(box: Box, into: NDArray[Any]) -> None:
             if not into.size:

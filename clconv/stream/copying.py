@@ -10,7 +10,7 @@ from clconv import boxes, files
 from clconv.errors import size_text
 from clconv.files.inherit import Origin
 from clconv.files.output import NEW_CHUNK_BYTES, Output
-from clconv.files.tensor import Tensor
+from clconv.files.tensor import Leeway, Tensor
 from clconv.integers import ceil_div, even_share
 from clconv.problem.transpose import permuted
 from clconv.stream.worker import Advance, Worker
@@ -62,7 +62,7 @@ class Copying:
         with ExitStack() as closing:
             with timeline.stage("read"):
                 spill = None if self.blocks == 1 else target.path.resolve().parent
-                read = closing.enter_context(files.read_blocks(self.source, spill))
+                read = closing.enter_context(files.read_blocks(self.source, Leeway(spill)))
             write = closing.enter_context(
                 target.writing(problem.output_shape, problem.dtype, chunks, Origin(self.source, problem.axes))
             )

@@ -33,7 +33,7 @@ class Pipeline:
     """
 
     def __init__(self, cut: Cut, job: SumJob[Any], timeline: Timeline, repeat: int = 1, check: bool = False):
-        self.blocks, self.lanes, self.job = cut.blocks, cut.lanes, job
+        self.cut, self.blocks, self.job = cut, cut.blocks, job
         self.timeline, self.repeat, self.checks_blocks = timeline, repeat, check
         self.checks: list[Check] = []
 
@@ -56,9 +56,9 @@ class Pipeline:
         for name in ("read", "compile", "upload"):
             self.timeline.add(Stage(name))  # in this order, whichever thread is first
         waiting, done = iter(self.blocks), 0
-        with ThreadPoolExecutor(self.lanes) as threads:
+        with ThreadPoolExecutor(self.cut.lanes) as threads:
             under_way = deque(
-                threads.submit(start, box) for _, box in zip(range(self.lanes), waiting, strict=False)
+                threads.submit(start, box) for _, box in zip(range(self.cut.lanes), waiting, strict=False)
             )
             while under_way:
                 lane, box = under_way.popleft().result()

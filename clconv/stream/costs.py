@@ -1,0 +1,88 @@
+"""What some blocks would take in memory and in time, given how the input and the output are stored."""
+
+from dataclasses import dataclass
+from math import prod
+
+from clconv import boxes
+from clconv.files.tensor import Tensor
+from clconv.integers import round_up
+from clconv.problem import Conv, Filter
+from clconv.stream.blocks import Blocks
+
+# How many blocks may be under way at once, and the share of reading and writing that then does not overlap.
+LANES = {4: 0.0, 2: 0.3, 1: 1.0}
+MARGIN = 1.1  # of memory, for what the allocator and the libraries keep
+LARGEST_CACHE = 2**29
+# Times, as the bytes that could be moved meanwhile:
+RUN_COST = 2**15  # of each separate read or write
+BLOCK_COST = 2**21  # of each block's launches and waits
+MEMORY_COST = 2  # of each byte that is pinned, or touched for the first time
+UNPACKING_COST = 4  # of each byte of a compressed chunk
+
+
+@dataclass(frozen=True)
+class Costs:
+    """An output that goes `to_chunks` is written as fast in blocks of any shape."""
+
+    source: Tensor
+    to_chunks: bool
+    budget: int
+    on_cpu: bool
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        return self.source.chunks or (1,) * len(self.source.shape)
+
+    @property
+    def packed_chunk_bytes(self) -> int:
+        return prod(self.chunks) * self.source.dtype.itemsize if self.source.compression else 0
+
+    def traffic(self, blocks: Blocks) -> float:
+        """The time to read and write all blocks."""
+        problem, whole, source = blocks.problem, blocks.whole, self.source
+        read = [*problem.input_shape]
+        runs = 0 if self.to_chunks else boxes.runs(blocks.sides, whole.output_shape)
+        if source.compression:
+            for track in blocks.cut_tracks:
+                chunk, start = self.chunks[track.source], track.window(range(1)).start
+                read[track.source] = min(track.axis.size, round_up(read[track.source] + start % chunk, chunk))
+        else:
+            order = slice(None, None, -1 if source.fortran_order else 1)
+            runs += boxes.runs(read[order], whole.input_shape[order])
+        reading = prod(read) * source.dtype.itemsize * (UNPACKING_COST if source.compression else 1)
+        each = reading + problem.tensor_bytes["output"] + RUN_COST * runs
+        return each * prod(whole.output_shape) / prod(blocks.sides)
+
+    def time(self, blocks: Blocks, lanes: int) -> float:
+        # The first block and the last overlap with nothing.
+        unhidden = max(LANES[lanes], min(1, 2 / len(blocks)))
+        memory = lanes * blocks.problem.least_bytes + least_workspace(blocks.problem)
+        return self.traffic(blocks) * (1 + unhidden) + BLOCK_COST * len(blocks) + MEMORY_COST * memory
+
+    def cache_bytes(self, blocks: Blocks) -> int:
+        """For the unpacked chunks that halos share."""
+        is_shared = self.packed_chunk_bytes and any(each.axis.taps > 1 for each in blocks.cut_tracks)
+        return min(self.budget // 4, LARGEST_CACHE) if is_shared else 0
+
+    def memory(self, blocks: Blocks, lanes: int) -> int:
+        """A bound for the host, and for the device."""
+        problem = blocks.problem
+        ends = problem.tensor_bytes["input"], problem.tensor_bytes["output"]
+        # A block that is converted, or is not in one piece, passes through another array.
+        passing = max(prod(problem.input_shape) * self.source.dtype.itemsize, *ends)
+        unpacking = min(2 * self.packed_chunk_bytes, self.budget // 2) + self.cache_bytes(blocks)
+        parameters = (problem.least_bytes - sum(ends)) * (1 + self.on_cpu)
+        total = lanes * (sum(ends) + passing) + parameters + least_workspace(problem) + unpacking
+        return int(MARGIN * total)
+
+
+def least_workspace(problem: Conv | Filter) -> int:
+    """With this much, the usual solvers can work."""
+    nbytes = problem.tensor_bytes
+    if isinstance(problem, Conv):
+        return 2 * problem.least_bytes if problem.transposed else nbytes["input"] + nbytes["output"]
+    if not problem.separable:
+        return 0
+    first = problem.axes[problem.filtered[0]]
+    between = prod(problem.input_shape) // max(1, first.size) * first.outputs * problem.sum_bytes
+    return between * min(2, len(problem.filtered) - 1)
