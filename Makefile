@@ -15,11 +15,11 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# These need Debian's oclgrind and pocl-opencl-icd, or the like. PoCL gets the transposes' CPU form only,
+# These need Debian's oclgrind and pocl-opencl-icd, or the like. PoCL gets the CPU form of transposes and stencils only,
 # and not the twins of the tensor cores, which it takes minutes to build.
 test-drivers: .venv/installed
 	CLCONV_DEVICE=oclgrind oclgrind --data-races --local-mem-size 49152 $(BIN)/pytest --numprocesses auto -m tiny
-	CLCONV_DEVICE='portable computing' $(BIN)/pytest --numprocesses auto tests/test_contract.py tests/test_transpose_contract.py -k 'not gpu and not V12 and not mma'
+	CLCONV_DEVICE='portable computing' $(BIN)/pytest --numprocesses auto tests/test_contract.py tests/test_stencil.py tests/test_transpose_contract.py -k 'not gpu and not V12 and not mma'
 
 clean:
 	rm -rf .venv out
