@@ -1,8 +1,10 @@
 """What the tests of filters share: problems, and a reference that owes nothing to the product."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
+import pytest
 from support import guarded_buffers, run_plan
 
 from clconv.problem import Filter, Taps
@@ -50,3 +52,12 @@ def assert_filters(context, problem, plan, guarded=True):
     with guarded_buffers(context, plan) if guarded else nullcontext() as given:
         result = run_plan(context, problem, plan, arrays, given)
     np.testing.assert_array_equal(result, as_type(truth, problem.dtype), err_msg=problem.key)
+
+
+def in_form(device, form):
+    """A device that gets this form of the stencils."""
+    if form == "meagre":
+        return replace(device, type="gpu", local_bytes=1024)
+    if form == "cpu" and device.type == "gpu":
+        pytest.skip("a GPU would reserve gigabytes for the private tiles of this form")
+    return replace(device, type=form)

@@ -1,10 +1,10 @@
-"""The contract of the filters' solvers: every tiling of both forms, between guard bands."""
+"""The contract of the filters' solvers: every tiling of each form, between guard bands."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from filtering import assert_filters, filtering, padded_sum
+from filtering import assert_filters, filtering, in_form, padded_sum
 from support import RECORDED, error, plans, recorded_device, run_plan, solver_named
 
 from clconv import selector
@@ -32,10 +32,10 @@ LARGE = [
 ]
 
 
-@pytest.mark.parametrize("form", ["gpu", "cpu"])
+@pytest.mark.parametrize("form", ["gpu", "cpu", "meagre"])
 @pytest.mark.parametrize("name", EDGES)
 def test_every_tiling_gives_the_exact_sums(context, name, form):
-    problem, device = EDGES[name], replace(context.device, type=form)
+    problem, device = EDGES[name], in_form(context.device, form)
     offered = [plan for solver in SOLVERS[Filter] for plan in plans(solver, problem, device).values()]
     different = [plan for number, plan in enumerate(offered) if plan not in offered[:number]]
     assert different
@@ -43,14 +43,12 @@ def test_every_tiling_gives_the_exact_sums(context, name, form):
         assert_filters(context, problem, replace(plan, specialised=number % 2 == 0))
 
 
-@pytest.mark.parametrize("form", ["gpu", "cpu"])
+@pytest.mark.parametrize("form", ["gpu", "cpu", "meagre"])
 @pytest.mark.parametrize("extents", [(11, 11), (65, 65), (15, 15, 15)])
 def test_a_long_sum_of_like_values_keeps_the_error_bound(context, extents, form):
     problem = filtering((3,) * len(extents), extents)
     array, kernel = np.full(problem.input_shape, 1234.567, "f4"), np.full(extents, 0.01, "f4")
-    plan, *_ = plans(
-        solver_named("stencil-direct", Filter), problem, replace(context.device, type=form)
-    ).values()
+    plan, *_ = plans(solver_named("stencil-direct", Filter), problem, in_form(context.device, form)).values()
     weights = Taps((kernel,)).packed(passes=False).astype("f4")
     result = run_plan(context, problem, plan, {"input": array, "weights": weights})
     assert error(result, padded_sum(array, kernel, [axis[4:] for axis in problem.axes])) < 3e-6

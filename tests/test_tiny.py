@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from filtering import assert_filters, filtering
+from filtering import assert_filters, filtering, in_form
 from support import (
     CONV_SOLVERS,
     ROOT,
@@ -124,10 +124,10 @@ FILTERS = {
 
 def filter_plan(problem, device, form):
     solver = solver_named("stencil-separable" if problem.separable else "stencil-direct", Filter)
-    return next(iter(plans(solver, problem, replace(device, type=form)).values()))
+    return next(iter(plans(solver, problem, in_form(device, form)).values()))
 
 
-@pytest.mark.parametrize("form", ["gpu", "cpu"])
+@pytest.mark.parametrize("form", ["gpu", "meagre"])
 @pytest.mark.parametrize("name", FILTERS)
 def test_no_stencil_races_or_strays(context, capfd, name, form):
     assert_filters(context, FILTERS[name], filter_plan(FILTERS[name], context.device, form), guarded=False)
@@ -159,7 +159,7 @@ def test_the_tiny_shapes_reach_every_kernel_file():
     launched |= {
         launch.file
         for problem in FILTERS.values()
-        for form in ("gpu", "cpu")
+        for form in ("gpu", "meagre")
         for launch in filter_plan(problem, device, form).launches
     }
     reached = set(re.findall(r'#line 1 "(.+)"', "".join(map(expand, [*launched, *PEAK_FILES, *PROBE_FILES]))))

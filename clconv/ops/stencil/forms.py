@@ -17,7 +17,6 @@ LONGEST_PLAIN_SUM = 128  # terms; on flat data, longer ones drift towards the er
 CACHED_ITEMS = 2**21  # a band of tiles with more would leave the cache before the next one reads its halo
 LEAST_LOCAL_BYTES = 2**15  # which OpenCL promises of all but embedded and custom devices
 VECTOR_BYTES = 64
-CPU_CHUNK = (33, 256)  # at most: rows of taps, and columns of halo
 
 
 class Form(NamedTuple):
@@ -74,12 +73,14 @@ class GpuTiling:
 
 @dataclass(frozen=True)
 class CpuTiling:
-    """At most: the rows and columns of a tile, and the rows and vectors of a block in registers."""
+    """At most: a tile, a block in registers, and the rows of taps and columns of halo taken at a time."""
 
     rows: int
     cols: int
     block_rows: int
     block_vectors: int
+    tap_rows: int = 33
+    halo: int = 256
 
     def __str__(self) -> str:
         return f"tile {self.rows}x{self.cols}, block {self.block_rows}x{self.block_vectors}"
@@ -91,7 +92,7 @@ class CpuTiling:
         block_rows = min(sums // vectors, view.rows)
         rows = round_up(even_share(view.rows, self.rows), block_rows)
         cols = round_up(even_share(view.cols, self.rows * self.cols // rows), vectors * lanes)
-        chunk = even_share(view.taps[1], CPU_CHUNK[0]), even_share(view.taps[2], CPU_CHUNK[1] // view.gap + 1)
+        chunk = even_share(view.taps[1], self.tap_rows), even_share(view.taps[2], self.halo // view.gap + 1)
         tile = Tile(view, 1, rows, cols, *chunk)
         defines = tile.defines | {
             "LANES": lanes,
@@ -194,6 +195,9 @@ GPU_TILINGS = (
     GpuTiling(32, 32, 1, 4),
 )
 CPU_TILINGS = (CpuTiling(64, 256, 4, 1), CpuTiling(32, 512, 2, 2), CpuTiling(16, 1024, 1, 4))
+# The form for CPUs needs neither work-groups nor local memory. But a GPU reserves a work-item's private tile
+# for all that it could run at once.
+MEAGRE_TILING = CpuTiling(2, 32, 2, 1, tap_rows=3, halo=16)
 
 Tiling = GpuTiling | CpuTiling
 
@@ -201,6 +205,5 @@ Tiling = GpuTiling | CpuTiling
 def tilings(device: Device) -> tuple[Tiling, ...]:
     if device.type == "cpu":
         return CPU_TILINGS
-    # The form for CPUs needs neither work-groups nor local memory.
     is_meagre = device.max_group_size < GPU_TILINGS[-1].items or device.local_bytes < LEAST_LOCAL_BYTES
-    return (CpuTiling(2, 32, 2, 1),) if is_meagre else GPU_TILINGS
+    return (MEAGRE_TILING,) if is_meagre else GPU_TILINGS
