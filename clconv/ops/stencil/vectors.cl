@@ -64,9 +64,7 @@ INLINE void add_block(VECTOR *sums, const Extents extents, const REAL *tile, __g
         VECTOR part[BLOCK_H][BLOCK_VECTORS];
         UNROLL(y, BLOCK_H) UNROLL(x, BLOCK_VECTORS) part[y][x] = 0;
         KEEP_LOOP for (int tap_w = first; tap_w < min(first + step, width); ++tap_w)
-            UNROLL(tap_h, CHUNK_H) {
-                if (!exists(tap_h, height, CHUNK_H))
-                    break;
+            UNROLL(tap_h, CHUNK_H) if (exists(tap_h, height, CHUNK_H)) {
                 const REAL tap = taps[tap_h * TAP_PITCH_H + tap_w * TAP_PITCH_W];
                 const REAL *window = tile + tap_h * TILE_PITCH + tap_w * GAP;
                 if (counts(tap, tap_h))
