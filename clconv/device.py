@@ -20,6 +20,8 @@ class Device:
     local_bytes: int
     max_group_size: int
     features: tuple[str, ...]
+    vector_bytes: int  # of a register
+    cache_bytes: int  # on a CPU, the second level's for one core
 
     @classmethod
     def from_json(cls, text: str) -> Self:

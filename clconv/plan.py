@@ -13,11 +13,11 @@ Config = TypeVar("Config")
 
 
 class Buffer(NamedTuple):
-    """Device memory. An `alarm` is one int that starts as zero and that a kernel may set."""
+    """Device memory. An `alarm` is an int that a kernel may set. It starts as zero, and so do `counters`."""
 
     name: str
     nbytes: int
-    role: Literal["operand", "result", "workspace", "alarm"] = "workspace"
+    role: Literal["operand", "result", "workspace", "alarm", "counters"] = "workspace"
 
 
 class Work(NamedTuple):
@@ -32,7 +32,7 @@ class Work(NamedTuple):
     # Two kinds of overhead that devices weigh very differently, where a kernel counts them apart:
     storing: float = 0  # the instructions that store a work-item's results
     scattered: float = 0  # what its loads cost more because neighbouring lanes read far apart
-    mma_slots: float = 0  # where tensor cores make the multiplies: how many instructions would take as long
+    slots: float = 0  # where tensor cores or vectors multiply: how many instructions would take as long
 
     @classmethod
     def of_moving(cls, nbytes: int, efficiency: float) -> Self:

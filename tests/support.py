@@ -1,7 +1,7 @@
 """What several test files share: a reference that owes nothing to the product, and a guarded runner."""
 
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,12 @@ GUARD_BYTES = 4096  # a multiple of any device's alignment for sub-buffers
 
 def recorded_device(name):
     return Device.from_json((ROOT / "tests" / "devices" / f"{name}.json").read_text())
+
+
+def as_cpu(device, vector_bytes=16, cache_bytes=2**18, cores=2):
+    return replace(
+        device, type="cpu", vector_bytes=vector_bytes, cache_bytes=cache_bytes, compute_units=cores
+    )
 
 
 def layer(batch, channels, filters, size, taps, stride=1, dilation=1, pad=0, **options):
@@ -146,7 +152,9 @@ def error(result, truth):
 
 
 def plans(solver, problem, device):
-    """The plan of each configuration that the solver offers and accepts."""
+    """The plan of each configuration that the solver offers and accepts. Any device can play a small CPU."""
+    if solver.name.endswith("-vector") and device.type != "cpu":
+        device = as_cpu(device)
     answers = {
         str(config): solver.plan(problem, device, config) for config in solver.configs(problem, device)
     }

@@ -68,7 +68,7 @@ def test_each_channel_of_a_5000_term_sum_is_within_the_float32_bound_with_every_
     ],
     ids=lambda value: getattr(value, "key", ""),
 )
-@pytest.mark.parametrize("name", ["winograd-staged", "winograd-mma"])
+@pytest.mark.parametrize("name", ["winograd-staged", "winograd-mma", "winograd-vector"])
 def test_each_channel_is_within_the_bound_with_every_winograd_tile_on_offer(
     context, device, name, problem, bound
 ):

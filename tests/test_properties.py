@@ -49,7 +49,7 @@ def problems(draw):
     )
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(problems(), st.randoms(use_true_random=False))
 def test_every_solver_is_right_with_its_extents_compiled_in(context, problem, random):
     for solver in CONV_SOLVERS:

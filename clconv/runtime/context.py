@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,19 @@ from clconv.runtime.opencl import cl, driver_errors
 
 PROGRAMS_IN_MEMORY = 128
 OPTIONS = "-cl-std=CL1.2 -w"
+SECOND_LEVEL_CACHE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
 FEATURES = {"fp64": "cl_khr_fp64", "fp16": "cl_khr_fp16"}
 
 # Warning filters belong to the whole process.
 BUILDING = threading.Lock()
+
+
+def core_cache_bytes(handle: cl.Device) -> int:
+    """A core's second-level cache. Drivers give a constant or the shared cache, so Linux is asked first."""
+    try:
+        return int(SECOND_LEVEL_CACHE.read_text().strip().removesuffix("K")) * 1024
+    except (OSError, ValueError):
+        return min(max(handle.global_mem_cache_size // handle.max_compute_units, 2**18), 2**20)
 
 
 def describe(handle: cl.Device) -> Device:
@@ -40,6 +50,8 @@ def describe(handle: cl.Device) -> Device:
         local_bytes=handle.local_mem_size,
         max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
         features=tuple(feature for feature, extension in FEATURES.items() if extension in extensions),
+        vector_bytes=4 * handle.native_vector_width_float,
+        cache_bytes=core_cache_bytes(handle) if is_cpu else handle.global_mem_cache_size,
     )
 
 

@@ -32,8 +32,8 @@ class Executor:
                     self.buffers[buffer.name] = cl.Buffer(
                         context.context, cl.mem_flags.READ_WRITE, buffer.nbytes
                     )
-                if buffer.role == "alarm":
-                    self.upload(buffer.name, np.zeros(1, np.int32))
+                if buffer.role in ("alarm", "counters"):
+                    self.upload(buffer.name, np.zeros(buffer.nbytes, np.uint8))
         with driver_errors("preparing a kernel"):
             self._calls = [
                 (self._bind(launch), (launch.groups * launch.group_size,), (launch.group_size,))

@@ -19,7 +19,7 @@ def launch_ms(launch: Launch, specialised: bool, device: Device, rates: Rates) -
     """The busiest compute unit is bound by its instructions, by stalls that nothing hides, or by memory."""
     work, weights = launch.work, rates.kernels.get(launch.file, UNWEIGHTED)
     instructions = (
-        (work.mma_slots or work.multiplies) * weights.multiplies
+        (work.slots or work.multiplies) * weights.multiplies
         + work.overhead * weights.overhead * (1 if specialised else weights.general)
         + work.storing * weights.storing
         + work.scattered * weights.scattered

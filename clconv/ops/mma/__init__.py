@@ -162,7 +162,7 @@ def estimate_work(product: Product, tiling: Tiling, traffic_bytes: int) -> Work:
     )
     return Work(
         multiplies=steps * product.step * sums * arithmetic.useful,
-        mma_slots=steps * sums * arithmetic.mmas * MMA_SLOTS,
+        slots=steps * sums * arithmetic.mmas * MMA_SLOTS,
         overhead=steps * (sums * arithmetic.adds + words * arithmetic.preparing + finding),
         waits=2 + steps / (tiling.stages - 1),
         registers=min(255, 2 * sums + 40 + words * (arithmetic is SPLIT_FLOATS)),

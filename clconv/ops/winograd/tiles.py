@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from math import prod
-from typing import Literal
+from typing import Literal, get_args
 
 from clconv.device import Device
 from clconv.errors import shape_text
@@ -16,6 +16,8 @@ from clconv.problem import Axis, Conv
 
 FILTERS_SIDE_BY_SIDE = 16  # see weights.cl
 
+Transform = Literal["input", "weights", "output"]
+TRANSFORMS: tuple[Transform, ...] = get_args(Transform)
 NON_FINITE = Buffer("non-finite", 4, "alarm")
 
 
@@ -52,7 +54,7 @@ class Tile:
         """The defines of tiles.cl."""
         return {**tensors_of(problem).types, **per_axis("TILE", self.outputs)}
 
-    def transform_cost(self, which: Literal["input", "weights", "output"]) -> int:
+    def transform_cost(self, which: Transform) -> int:
         """The multiply-adds of one transform, roughly."""
         return self.points * sum(len(getattr(axis, which)[0]) for axis in self.axes) * 2 // 3
 
@@ -62,9 +64,7 @@ class Tile:
 
 
 @cache
-def transform_defines(
-    tile: Tile, which: Literal["input", "weights", "output"], balanced: bool = False
-) -> dict[str, int | str]:
+def transform_defines(tile: Tile, which: Transform, balanced: bool = False) -> dict[str, int | str]:
     """The defines of transform.cl for one of a tile's three transforms."""
     defines: dict[str, int | str] = {}
     for letter, axis in zip("DHW", tile.axes, strict=True):

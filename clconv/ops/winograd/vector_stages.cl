@@ -1,0 +1,95 @@
+// The transforms around the GEMMs of vector.cl. A vector's lanes are channels or filters.
+//
+// Layout      A run is neighbouring tiles along the width, in whole bands; see tiles.cl.
+//             rows: [d][h][ROW_PITCH], the input or the output of a run; or [channel][tap] of some filters
+#include "vector/across.cl"
+#include "winograd/tiles.cl"
+#include "winograd/vector_transforms.cl"
+
+#define TAPS (WEIGHTS_FROM_D * WEIGHTS_FROM_H * WEIGHTS_FROM_W)
+
+typedef struct {
+    Position first;
+    int tiles;
+} Run;
+
+// The run from a tile to the end of its row, or of `most` tiles.
+INLINE Run run_from(const Extents extents, INDEX tile, INDEX most)
+{
+    INDEX row = tile;
+    return (Run){nth_tile(extents, tile), min(most, TILES_W - peel(&row, TILES_W))};
+}
+
+// `inputs` points at the run's first tile, and at the first of up to LANES `channels`.
+INLINE void transform_run(__global VECTOR *inputs, __global VECTOR *rows, const Extents extents, Tensor input,
+                          INDEX channel, int channels, Run run)
+{
+    const Position corner = window_corner(extents, run.first);
+    const INDEX width = run.tiles * TILE_W + (TAPS_W - 1) * DILATION_W;
+    const INDEX start = clamp(-corner.w, (INDEX)0, width), end = clamp(IN_W - corner.w, start, width);
+    KEEP_LOOP for (int line = 0; line < POINTS_D * POINTS_H; ++line) {
+        const Position at = in_tile(extents, moved(corner, 0, 0, start), line / POINTS_H, line % POINTS_H, 0);
+        const INDEX count = (within(at.d, IN_D) & within(at.h, IN_H)) ? end - start : 0;
+        __global VECTOR *row = rows + line * ROW_PITCH;
+        clear(row, start);
+        load_across(row + start, 1, input, input_offset(extents, channel, at), IN_PITCH_W, IN_PITCH_C, count,
+                    channels);
+        clear(row + start + count, width - start - count);
+    }
+    KEEP_LOOP for (int tile = 0; tile < run.tiles; ++tile) {
+        __global const VECTOR *from = rows + first_output(tile, TILE_W, DILATION_W);
+        VECTOR window[POINTS_D][POINTS_H][POINTS_W], points[POINTS_D][POINTS_H][POINTS_W];
+        EACH_POINT window[d][h][w] = from[(d * POINTS_H + h) * ROW_PITCH + w * DILATION_W];
+        transform_input(points, window);
+        EACH_POINT inputs[POINT * INPUT_PITCH + tile * (CHUNK / LANES)] = points[d][h][w];
+    }
+}
+
+// Up to LANES `filters` by as many `channels`. `strip` points at the first of each.
+INLINE void transform_filters(__global VECTOR *strip, __global VECTOR *rows, const Extents extents,
+                              Tensor weights, INDEX filter, int filters, INDEX channel, int channels)
+{
+    // Terms that are in order are loaded in one go, and others a tap at a time.
+    const int rounds = TERMS_IN_ORDER ? 1 : TAPS;
+    KEEP_LOOP for (int tap = 0; tap < rounds; ++tap) {
+        INDEX d = tap;
+        const INDEX w = peel(&d, TAPS_W), h = peel(&d, TAPS_H);
+        load_across(rows + tap, rounds, weights, weight_offset(extents, filter, channel, d, h, w),
+                    TERMS_IN_ORDER ? 1 : WEIGHT_PITCH_I, WEIGHT_PITCH_O, channels * TAPS / rounds, filters);
+    }
+    KEEP_LOOP for (int i = 0; i < channels; ++i) {
+        VECTOR taps[WEIGHTS_FROM_D][WEIGHTS_FROM_H][WEIGHTS_FROM_W], points[POINTS_D][POINTS_H][POINTS_W];
+        UNROLL(d, WEIGHTS_FROM_D) UNROLL(h, WEIGHTS_FROM_H) UNROLL(w, WEIGHTS_FROM_W)
+            taps[d][h][w] = rows[i * TAPS + (d * WEIGHTS_FROM_H + h) * WEIGHTS_FROM_W + w];
+        transform_weights(points, taps);
+        EACH_POINT strip[POINT * STRIP_PITCH + i * BLOCK_VECTORS] = points[d][h][w];
+    }
+}
+
+// `output` and `products` point at the first of up to LANES `filters`, the latter at the run's first tile.
+// A tile's first point gives way to a mark, which is NaN for filters with an output that is not finite.
+// Returns whether there is such a mark.
+INLINE bool finish_run(__global STORED *output, __global VECTOR *rows, const Extents extents,
+                       __global VECTOR *products, VECTOR bias, int filters, Run run)
+{
+    VECTOR marks = 0;
+    KEEP_LOOP for (int tile = 0; tile < run.tiles; ++tile) {
+        __global VECTOR *to = rows + first_output(tile, TILE_W, DILATION_W);
+        VECTOR points[POINTS_D][POINTS_H][POINTS_W], sums[TILE_D][TILE_H][TILE_W], mark = 0;
+        EACH_POINT points[d][h][w] = products[POINT * PRODUCT_PITCH + tile * BLOCK_VECTORS];
+        transform_output(sums, points);
+        UNROLL(d, TILE_D) UNROLL(h, TILE_H) UNROLL(w, TILE_W) {
+            mark = (REAL)0 * sums[d][h][w] + mark;
+            to[(d * TILE_H + h) * ROW_PITCH + w * DILATION_W] = activated(sums[d][h][w] + bias, HAS_RELU);
+        }
+        products[tile * BLOCK_VECTORS] = mark;
+        marks += mark;
+    }
+    KEEP_LOOP for (int line = 0; line < TILE_D * TILE_H; ++line) {
+        const Position at = in_tile(extents, run.first, line / TILE_H, line % TILE_H, 0);
+        if (at.d < OUT_D && at.h < OUT_H)
+            store_across(output + output_offset(extents, 0, at), OUT_PITCH_W, OUT_PITCH_C,
+                         rows + line * ROW_PITCH, min(OUT_W - at.w, (INDEX)run.tiles * TILE_W), filters);
+    }
+    return any(isnan(marks));
+}
