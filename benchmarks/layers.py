@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import geometric_mean
+from time import sleep
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from clconv.trials.stopwatch import time_ms
 # A peer may use any algorithm, so it is only held to the precision that it was asked for.
 PEER_ERRORS = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2}
 REFERENCE_SHARE = 1 / 4  # of the positions that --check compares
+MANY_CHANNELS = 128
 RANDOM_SEED = 7  # no fit has seen these layers
 
 
@@ -34,6 +36,7 @@ class Row:
 
     name: str
     solver: str
+    suits_winograd: bool
     ms: dict[str, float] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)
 
@@ -52,13 +55,14 @@ class Contest:
         expected = reference.Expected(layer, x, w, None, REFERENCE_SHARE)
         for precision in precisions:
             problem = replace(layer, precision=precision)
-            row = Row(name, self.choice(problem).solver.name)
+            row = Row(name, self.choice(problem).solver.name, suits_winograd(problem))
             for title, bound, contender in self.contenders(problem, x, w):
                 contender.enqueue()
                 contender.wait()
                 row.errors[title] = error = expected.judge("direct", contender.result()).error
                 if not error <= bound:
                     raise SystemExit(f"{title} is wrong on {name} in {precision}: its error is {error:.2g}.")
+                settle(self.context)
                 row.ms[title] = time_ms(contender)
             yield row
 
@@ -93,6 +97,16 @@ class Contest:
             yield from ((algo, *ours(problem, algo)) for algo in ("direct", "convgemm"))
 
 
+def suits_winograd(layer: Conv) -> bool:
+    is_plain_3x3 = [(axis.taps, axis.stride, axis.dilation) for axis in layer.axes] == [(3, 1, 1)] * 2
+    return is_plain_3x3 and layer.groups == 1 and layer.channels >= MANY_CHANNELS
+
+
+def settle(context: Context) -> None:
+    """The threads of NumPy and torch spin for a while after a call, on the cores that are to be timed."""
+    sleep(0.3 if context.device.type == "cpu" else 0)
+
+
 def print_cells(cells: Iterable[str]) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
@@ -114,13 +128,20 @@ def print_summary(rows: list[Row], peer: str) -> None:
     pairs: Mapping[str, tuple[str, str]] = {
         f"auto over {peer}": ("auto", "torch"),
         f"auto over {peer}, both NHWC": ("auto, last", "torch, last"),
+        "auto over CLBlast": ("auto", "clblast"),
         "direct over CLBlast": ("direct", "clblast"),
         "convgemm over CLBlast": ("convgemm", "clblast"),
     }
     for title, (ours, theirs) in pairs.items():
-        if ratios := {row.name: row.ms[theirs] / row.ms[ours] for row in rows if theirs in row.ms}:
-            worst, mean = min(ratios, key=ratios.__getitem__), geometric_mean(ratios.values())
-            print(f"- {title}: geometric mean {mean:.2f}, least {ratios[worst]:.2f} ({worst})")
+        print_ratios(title, rows, ours, theirs)
+    title = f"auto over {peer}, plain 3 x 3 from {MANY_CHANNELS} channels"
+    print_ratios(title, [row for row in rows if row.suits_winograd], "auto", "torch")
+
+
+def print_ratios(title: str, rows: list[Row], ours: str, theirs: str) -> None:
+    if ratios := {row.name: row.ms[theirs] / row.ms[ours] for row in rows if theirs in row.ms}:
+        worst, mean = min(ratios, key=ratios.__getitem__), geometric_mean(ratios.values())
+        print(f"- {title}: geometric mean {mean:.2f}, least {ratios[worst]:.2f} ({worst})")
 
 
 def main() -> None:
