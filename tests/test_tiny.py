@@ -131,7 +131,8 @@ def filter_plan(problem, device, form):
 @pytest.mark.parametrize("name", FILTERS)
 def test_no_stencil_races_or_strays(context, capfd, name, form):
     assert_filters(context, FILTERS[name], filter_plan(FILTERS[name], context.device, form), guarded=False)
-    assert capfd.readouterr().err == ""
+    # Oclgrind's compiler says that it cannot unroll the loop with a break in stencil/vectors.cl.
+    assert capfd.readouterr().err.replace("1 warning generated.\n", "") == ""
 
 
 def test_the_kernels_that_measure_a_devices_limits_neither_race_nor_stray(context, capfd):

@@ -64,7 +64,9 @@ INLINE void add_block(VECTOR *sums, const Extents extents, const REAL *tile, __g
         VECTOR part[BLOCK_H][BLOCK_VECTORS];
         UNROLL(y, BLOCK_H) UNROLL(x, BLOCK_VECTORS) part[y][x] = 0;
         KEEP_LOOP for (int tap_w = first; tap_w < min(first + step, width); ++tap_w)
-            UNROLL(tap_h, CHUNK_H) if (exists(tap_h, height, CHUNK_H)) {
+            UNROLL(tap_h, CHUNK_H) {
+                if (!exists(tap_h, height, CHUNK_H))
+                    break;  // rather than skip, so that each tap may reuse the loads of those before it
                 const REAL tap = taps[tap_h * TAP_PITCH_H + tap_w * TAP_PITCH_W];
                 const REAL *window = tile + tap_h * TILE_PITCH + tap_w * GAP;
                 if (counts(tap, tap_h))
