@@ -22,7 +22,6 @@ from benchmarks.layers import print_cells
 from clconv import boxes, files
 from clconv.errors import size_text
 from clconv.files import values
-from clconv.files.tensor import Leeway
 
 FRAME = (1024, 1024)
 RUNS = 3
@@ -65,7 +64,7 @@ def verify(source: Path, result: Path, reference: Reference) -> None:
     def strip(path: Path) -> np.ndarray:
         tensor = files.locate(str(path))
         box = range(tensor.shape[0]), range(rows + HALO), range(FRAME[1])
-        with values.filling(tensor, Leeway()) as fill:
+        with values.filling(tensor) as fill:
             fill(box, array := np.empty(boxes.shape_of(box)))
         return array
 

@@ -1,6 +1,9 @@
 """The failures that users see. Each message is one line that says what to do next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 
 class Error(Exception):
@@ -40,10 +43,37 @@ class CheckFailed(Error):
         )
 
 
+class TeamLost(Error):
+    """The cluster has failed as a whole, so no other input would fare better."""
+
+
 class Interrupted(Error):
     """Ctrl-C, where there is more to say than that."""
 
     exit_code = 130
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn the machine's own failures into ours."""
+    try:
+        yield
+    except MemoryError as error:
+        raise Error("This machine ran out of memory. Close other programs, or lower --max-memory.") from error
+    except OSError as error:
+        raise Error(f"{error}. Check the disk and the permissions.") from error
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise InputError(f"This needs the `{extra}` extra. Install it with: pip install {module}") from None
+
+
+def first_line(error: BaseException) -> str:
+    """Of a library's message, to quote in one of ours."""
+    return (str(error).splitlines() or [type(error).__name__])[0][:200]
 
 
 def shape_text(shape: Iterable[int]) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from threading import Lock
 from time import perf_counter
 
+ADDING = Lock()
+
 
 @dataclass
 class Stage:
@@ -22,7 +24,6 @@ class Stage:
 class Timeline:
     stages: list[Stage] = field(default_factory=list)
     started: float = field(default_factory=perf_counter)
-    _adding: Lock = field(default_factory=Lock)
 
     @contextmanager
     def stage(self, name: str, nbytes: int = 0) -> Iterator[Stage]:
@@ -33,7 +34,7 @@ class Timeline:
 
     def add(self, stage: Stage) -> None:
         """Stages of one name, such as those of a file's blocks, add up, from any thread."""
-        with self._adding:
+        with ADDING:
             total = next((each for each in self.stages if each.name == stage.name), None)
             if total is None:
                 self.stages.append(stage)

@@ -21,8 +21,7 @@ from clconv import files, selector
 from clconv.problem import Transpose
 from clconv.stream import in_place
 from clconv.stream.journal import Phase
-from clconv.stream.worker import Worker
-from clconv.timing import Timeline
+from clconv.stream.transposer import Allowance
 
 ARRAY, JOURNAL = Path("a.npy"), Path("a.npy.clconv-journal")
 ORIGINAL = np.arange(7 * 5 * 11, dtype="f4").reshape(7, 5, 11)
@@ -203,7 +202,7 @@ def test_random_orders_types_and_budgets(clconv, disk, seed):
 
 @pytest.mark.parametrize("gibibytes", [0.01, 0.06, 1, 1.3, 40, 3000])
 @pytest.mark.parametrize("budget", [2**28, 2**36])
-def test_the_journal_stays_within_5_percent_or_64_mib(clconv, context, gibibytes, budget):
+def test_the_journal_stays_within_5_percent_or_64_mib(clconv, gibibytes, budget):
     items = int(gibibytes * 2**28)
     for shape in [
         (3, items // 3),
@@ -216,8 +215,8 @@ def test_the_journal_stays_within_5_percent_or_64_mib(clconv, context, gibibytes
             np.lib.format.write_array_header_1_0(
                 file, {"descr": "<f4", "fortran_order": False, "shape": shape}
             )
-        worker = Worker(problem, context, selector.wish(kind=Transpose), budget, Timeline())
-        journal, _ = in_place.draw_up(worker, replace(files.locate("x.npy"), path=ARRAY))
+        allowance = Allowance(problem, selector.wish(kind=Transpose), budget)
+        journal, _ = in_place.draw_up(allowance, replace(files.locate("x.npy"), path=ARRAY))
         assert journal.nbytes <= max(0.05 * problem.nbytes, 2**26)
 
 

@@ -103,7 +103,7 @@ def test_a_header_that_claims_a_petabyte_is_refused(clconv, no_device_work):
     [
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "git lfs pull"),
         (b"MATLAB 5.0 MAT-file", "-v7.3"),
-        (b"1,2,3\n4,5,6\n", "is not an npy, npz, safetensors or HDF5 file"),
+        (b"1,2,3\n4,5,6\n", "is not an npy, npz, safetensors, HDF5 or Zarr file"),
         (b"\x02\0\0\0\0\0\0\0{]", "damaged"),
         (b"\x93NUMPY\x01\x00\x04\x00{'a\n", "damaged"),
     ],

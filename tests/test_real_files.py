@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import hdf5plugin
@@ -12,7 +13,7 @@ from scipy import ndimage
 
 from clconv import files
 from clconv.files import output, values
-from clconv.files.inherit import Origin
+from clconv.files.output import Form, Origin
 from clconv.files.tensor import flat_bytes
 
 IMAGE = np.arange(600, dtype="i2").reshape(20, 30)
@@ -120,9 +121,9 @@ def test_a_scale_factor_that_is_no_number_is_refused_but_may_be_transposed(clcon
 
 
 def test_a_file_that_another_command_makes_meanwhile_keeps_both_datasets(clconv):
-    target = output.prepare("y.h5::ours", [], IMAGE.nbytes, False, None, "clconv")
-    with target.writing(IMAGE.shape, IMAGE.dtype, None, Origin(files.locate("x.npy"), (0, 1))) as write:
-        write(tuple(map(range, IMAGE.shape)), flat_bytes(IMAGE))
+    target = output.named(Path("y.h5"), "ours", IMAGE.nbytes, False, None, "clconv")
+    with target.writing(Form(IMAGE.shape, IMAGE.dtype, None, Origin(files.locate("x.npy"), (0, 1)))) as sink:
+        sink.write(tuple(map(range, IMAGE.shape)), flat_bytes(IMAGE))
         assert clconv("transpose x.npy -o y.h5::theirs").code == 0
     with h5py.File("y.h5") as file:
         assert set(file) == {"ours", "theirs"}

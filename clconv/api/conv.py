@@ -16,6 +16,7 @@ from clconv.api.sums import Prepared
 from clconv.describe import conv as convs
 from clconv.describe.conv import Padding, PerAxis
 from clconv.job.conv import ConvJob
+from clconv.runtime import forks
 
 if TYPE_CHECKING:
     from clconv.runtime.arrays import DeviceArray
@@ -164,10 +165,19 @@ class Convolution:
             output_padding,
         )
         self._wanted, self._device = selector.wish(algo), device
+        self.__setstate__({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, such as a Dask worker's, prepares the layer afresh."""
+        return {name: value for name, value in vars(self).items() if name not in ("_jobs", "_lock")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
         self._jobs: dict[object, Prepared] = {}  # the most recently used last
         self._lock = threading.Lock()
 
     def __call__(self, x: ArrayLike | DeviceArray) -> Any:
+        forks.claim_drivers()
         data = as_operand("input", x)
         operands = {"input": data, **self._parameters}
         key = (data.shape, data.dtype, None if isinstance(data, np.ndarray) else data.queue)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clconv.job.memory import check_host_memory
-from clconv.job.sums import SumJob
 from clconv.problem import Conv, Filter
 from clconv.stream.cutting import Cutter
-from clconv.stream.pipeline import Pipeline
-from clconv.timing import Timeline
+from clconv.stream.pipeline import JobMaker, Pipeline
 
 if TYPE_CHECKING:
     from clconv.runtime.arrays import DeviceArray
@@ -24,13 +22,13 @@ SURE_FIT = 8  # tensors that fit a device's largest buffer this many times need 
 
 
 class Prepared:
-    """A job to call on inputs like that of `operands`. `job_for` makes it from a problem and a context."""
+    """A job to call on inputs like that of `operands`."""
 
     def __init__(
         self,
         problem: Conv | Filter,
         operands: Mapping[str, Operand],
-        job_for: Callable[..., SumJob[Any]],
+        job_for: JobMaker,
         device: int | str | None,
         outside: float = 0,
     ) -> None:
@@ -52,8 +50,7 @@ class Prepared:
                 only_to_fit=True
             )
             if len(cut.blocks) > 1:
-                self._job = job_for(cut.blocks.problem, context, device=cut.device)
-                self._pipeline = Pipeline(cut, self._job, Timeline())
+                self._pipeline = Pipeline(cut, job_for, context)
                 return
         self._job = job_for(problem, context)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clconv import report, selector
-from clconv.commands import shared
+from clconv.commands import reports
 from clconv.commands.workload import Workload
 from clconv.describe.tables import Named
 from clconv.device import Device
@@ -34,10 +34,8 @@ class Outputs:
 
 def bench(workload: Workload, outputs: Outputs) -> None:
     problems = (workload or replace(workload, nets=["sample"])).problems()
-    shared.check_new_file(
-        "--report", outputs.report_file, outputs.force, workload.shapes, *shared.REPORT_SUFFIXES
-    )
-    shared.check_new_file("--plot", outputs.plot, outputs.force, workload.shapes, ".png", ".svg", ".pdf")
+    reports.check_report(outputs.report_file, outputs.force, workload.shapes)
+    reports.check_new_file("--plot", outputs.plot, outputs.force, workload.shapes, ".png", ".svg", ".pdf")
     if outputs.plot and not find_spec("matplotlib"):
         raise InputError("--plot needs matplotlib, the `plot` extra. Install it with: pip install matplotlib")
     if outputs.plot and len(problems) > MOST_PLOTTED:
@@ -82,7 +80,7 @@ def publish(
     rows = [row for each in results for row in each]
     record = {"device": device.name, "driver": device.driver, "limits": limits, "results": rows}
     if outputs.report_file:
-        shared.save_report(outputs.report_file, record, [{"device": device.name} | row for row in rows])
+        reports.save_report(outputs.report_file, record, [{"device": device.name} | row for row in rows])
     if outputs.plot:
         from clconv.report import chart
 

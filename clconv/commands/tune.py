@@ -4,7 +4,7 @@ from pathlib import Path
 from time import monotonic
 
 from clconv import report, selector
-from clconv.commands import shared
+from clconv.commands import reports
 from clconv.commands.workload import Workload
 from clconv.describe.tables import Named
 from clconv.errors import Error, InputError, Interrupted, size_text
@@ -22,7 +22,7 @@ class Command:
     def tune(self, budget: float | None, export: Path | None, force: bool) -> None:
         if not (self.workload or export):
             raise InputError("Say what to tune, as in --net resnet50, or give --list, --clear or --export.")
-        shared.check_new_file("--export", export, force, self.workload.shapes)
+        reports.check_new_file("--export", export, force, self.workload.shapes)
         record: report.Record = {"results": []}
         try:
             if self.workload:

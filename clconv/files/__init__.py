@@ -1,16 +1,17 @@
 """Find and read tensors named `FILE` or `FILE::NAME`."""
 
 import difflib
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from clconv.boxes import Box
-from clconv.errors import Error, InputError, one_of, shape_text
-from clconv.files import hdf5, npy, npz, safetensors
-from clconv.files.tensor import Bytes, Format, Leeway, Reader, Tensor
+from clconv.errors import Error, InputError, first_line, one_of, shape_text
+from clconv.files import atomic, hdf5, npy, npz, safetensors, zarr
+from clconv.files.tensor import Bytes, Format, Reader, Tensor
 
-FORMATS: tuple[Format, ...] = (npy, npz, safetensors, hdf5)
+FORMATS: tuple[Format, ...] = (npy, npz, safetensors, hdf5, zarr)
 CHOICES_SHOWN = 12
 LOOKALIKES = {
     b"version https://git-lfs": "is a Git LFS pointer, not the data. Fetch the data with `git lfs pull`.",
@@ -24,7 +25,7 @@ def split(spec: str) -> tuple[Path, str | None]:
     """The file and the name. A file that really has `::` in its own name is taken as it is."""
     file, _, name = spec.partition("::")
     try:
-        is_whole = Path(spec).is_file()
+        is_whole = Path(spec).exists()
     except OSError:
         is_whole = False
     return (Path(spec), None) if is_whole else (Path(file), name or None)
@@ -32,6 +33,8 @@ def split(spec: str) -> tuple[Path, str | None]:
 
 def recognise(path: Path) -> Format | None:
     """A file's format by its content."""
+    if path.is_dir():
+        return zarr if zarr.recognises(path, b"") else None
     with path.open("rb") as file:
         head = file.read(16)
     if head.startswith(npy.UNFINISHED):
@@ -44,17 +47,17 @@ def recognise(path: Path) -> Format | None:
 def content_of(path: Path) -> Format | None:
     """The same for a file that may not exist."""
     with reading(path):
-        return recognise(path) if path.is_file() else None
+        return recognise(path) if path.is_file() or path.is_dir() else None
 
 
 def format_of(path: Path) -> Format:
     """A file's format, or an error that says what the file is instead."""
     with reading(path):
-        if not path.is_file():
-            state = "is not a regular file" if path.exists() else "does not exist"
-            raise InputError(f"{path} {state}. Check the path.")
-        if known := recognise(path):
+        if known := content_of(path):
             return known
+        if not path.is_file():
+            state = "is not a regular file or a Zarr store" if path.exists() else "does not exist"
+            raise InputError(f"{path} {state}. Check the path.")
         with path.open("rb") as file:
             head = file.read(32)
     if not head:
@@ -80,8 +83,9 @@ def reading(path: Path) -> Iterator[None]:
     except BlockingIOError as error:
         raise InputError(f"{path} is being written by another program. Close it there first.") from error
     except Exception as error:
-        cause = (str(error).splitlines() or [type(error).__name__])[0][:200]
-        raise InputError(f"{path} is damaged or cut short ({cause}). Copy or export it again.") from error
+        raise InputError(
+            f"{path} is damaged or cut short ({first_line(error)}). Copy or export it again."
+        ) from error
 
 
 def list_tensors(path: Path) -> list[Tensor]:
@@ -93,6 +97,10 @@ def look_up(path: Path, name: str) -> Tensor:
     with reading(path):
         tensor = format_of(path).find(path, name)
     if tensor is None:
+        if "*" in name:
+            raise InputError(
+                f"{name} is a pattern. `run` and `filter` take one as their input, with --out-dir."
+            )
         numeric = candidates(list_tensors(path))
         numeric.sort(key=lambda each: -difflib.SequenceMatcher(None, name, str(each.name)).quick_ratio())
         raise InputError(f"{path} has no tensor named {name}. {choices(path, numeric)}")
@@ -110,18 +118,22 @@ def locate(spec: str) -> Tensor:
         if len(found) != 1:
             raise InputError(f"{path} holds {len(found) or 'no'} tensors. {choices(path, found)}")
         tensor = found[0]
+    return readable(tensor)
+
+
+def readable(tensor: Tensor) -> Tensor:
     if tensor.fault:
         raise InputError(f"{tensor.label} {tensor.fault}")
     return tensor
 
 
+def may_be_meant(tensor: Tensor) -> bool:
+    """A broken one counts, or another would silently stand in for it."""
+    return bool(tensor.fault or (tensor.shape and tensor.dtype.kind in "biufc"))
+
+
 def candidates(tensors: list[Tensor]) -> list[Tensor]:
-    """Those that a user may mean. A broken one counts, or another would silently stand in for it."""
-    return [
-        each
-        for each in tensors
-        if not each.is_alias and (each.fault or (each.shape and each.dtype.kind in "biufc"))
-    ]
+    return [each for each in tensors if may_be_meant(each) and not each.is_alias]
 
 
 def choices(path: Path, tensors: list[Tensor]) -> str:
@@ -137,10 +149,23 @@ def choices(path: Path, tensors: list[Tensor]) -> str:
 
 
 @contextmanager
-def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
+def in_any_order(tensor: Tensor, folder: Path) -> Iterator[Tensor]:
+    """The tensor, or if it can only be read whole, a copy in this folder whose boxes can be read."""
+    if format_of(tensor.path) is not npz:
+        yield tensor
+        return
+    atomic.check_room(folder / tensor.path.name, 2 * tensor.nbytes)
+    with tempfile.NamedTemporaryFile(prefix=".clconv-", suffix=".tmp", dir=folder) as copy:
+        with reading(tensor.path):
+            npz.unpack(tensor, copy)
+        yield npy.tensors(Path(copy.name))[0]
+
+
+@contextmanager
+def read_blocks(tensor: Tensor, cache_bytes: int = 0) -> Iterator[Reader]:
     with ExitStack() as closing:
         with reading(tensor.path):
-            read_box = closing.enter_context(format_of(tensor.path).read_blocks(tensor, leeway))
+            read_box = closing.enter_context(format_of(tensor.path).read_blocks(tensor, cache_bytes))
 
         def guarded(box: Box, data: Bytes) -> None:
             with reading(tensor.path):

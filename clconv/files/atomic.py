@@ -6,26 +6,28 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from clconv import boxes
 from clconv.boxes import Box
-from clconv.errors import Error, InputError, size_text
+from clconv.errors import Error, InputError, first_line, size_text
 from clconv.files.tensor import Bytes, Writer
 
 SYNC_FILE_RANGE_WRITE = 2
 LONG_RUN = 2**18
 
 
-def check_writable(path: Path) -> None:
-    """Refuse a place where a finished file could not be put."""
+def check_writable(path: Path, as_folder: bool = False) -> None:
+    """Refuse a place where a finished file, or folder, could not be put."""
     real = Path(os.path.realpath(path))
     try:
         if not real.parent.is_dir():
             raise InputError(f"The folder {real.parent} does not exist. Create it, or write elsewhere.")
-        if os.path.lexists(real) and not real.is_file():
-            raise InputError(f"{path} is not a regular file. Name a file to write.")
+        if os.path.lexists(real) and not (real.is_dir() if as_folder else real.is_file()):
+            raise InputError(
+                f"{path} is not a {'folder' if as_folder else 'regular file'}. Choose another name."
+            )
         for place in (real.parent, real):
             if place.exists() and not os.access(place, os.W_OK):
                 raise InputError(f"{place} is read-only. Change its permissions, or write elsewhere.")
@@ -92,24 +94,71 @@ def claimed(path: Path) -> Iterator[Callable[[], None]]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a draft to write, which then takes the place of `path`, or of the file that it links to."""
+def replacing(path: Path, settle: Callable[[Path], None] | None = None) -> Iterator[Path]:
+    """Give a draft to write, which then takes the place of `path`, or of the file that it links to.
+
+    `settle` gets the finished draft first, under a lock that is held until that has its name.
+    """
     real = path.resolve()
-    draft = real.with_name(f".clconv-{uuid.uuid4().hex}.tmp")
+    draft = draft_in(real.parent)
     try:
-        yield draft
-        with opened(draft) as file:
-            os.fsync(file)
-        if real.exists():
-            shutil.copymode(real, draft)
-        draft.replace(real)
-    except (OSError, RuntimeError) as error:  # h5py raises both for a full disk
-        code = getattr(error, "errno", None) or getattr(error.__context__, "errno", None)
-        cause = os.strerror(code) if code else str(error).splitlines()[0]
-        raise Error(f"{path} could not be written: {cause}. Nothing was changed; check the disk.") from error
+        with writing_errors(path):
+            yield draft
+            with opened(draft) as file:
+                os.fsync(file)
+            with locked(path) if settle else nullcontext():
+                if settle:
+                    settle(draft)
+                if real.exists():
+                    shutil.copymode(real, draft)
+                draft.replace(real)
     finally:
         draft.unlink(missing_ok=True)
     sync_folder(real)
+
+
+@contextmanager
+def replacing_folder(path: Path, store: Path, settle: Callable[[Path], None]) -> Iterator[Path]:
+    """The same for a folder in a `store`, whose groups `settle` may have to create."""
+    real = path.resolve()
+    holder = draft_in(next(each for each in real.parents if each.exists()))
+    draft, old = holder / "new", holder / "old"
+    try:
+        with writing_errors(path):
+            draft.mkdir(parents=True)
+            yield draft
+            with opened(draft) as folder:
+                # One call for all its files. Python lacks it, and only Linux has it.
+                system = ctypes.CDLL(None, use_errno=True)
+                if hasattr(system, "syncfs") and system.syncfs(folder):
+                    raise OSError(ctypes.get_errno(), "syncfs")
+            with locked(store):
+                settle(draft)
+                try:
+                    if real.exists():
+                        shutil.copymode(real, draft)
+                        real.rename(old)
+                    draft.rename(real)
+                finally:
+                    if old.exists() and not real.exists():
+                        old.rename(real)
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+    sync_folder(real)
+
+
+def draft_in(folder: Path) -> Path:
+    return folder / f".clconv-{uuid.uuid4().hex}.tmp"
+
+
+@contextmanager
+def writing_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError) as error:  # h5py raises both for a full disk
+        code = getattr(error, "errno", None) or getattr(error.__context__, "errno", None)
+        cause = os.strerror(code) if code else first_line(error)
+        raise Error(f"{path} could not be written: {cause}. Nothing was changed; check the disk.") from error
 
 
 @contextmanager

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from clconv import boxes
 from clconv.boxes import Box
-from clconv.files import filters
+from clconv.files import filters, packing
 from clconv.files.deflated import Deflated
-from clconv.files.packing import Packing
 from clconv.files.raw import RawArray
-from clconv.files.tensor import Bytes, Leeway, Reader, Tensor, Writer
+from clconv.files.tensor import Bytes, Reader, Tensor, Writer
 
 if TYPE_CHECKING:
     import h5py
@@ -85,13 +84,7 @@ def with_conventions(tensor: Tensor, attributes: h5py.AttributeManager) -> Tenso
                 tensor, value_fault="is MATLAB text or an object, not numbers. Name another variable."
             )
         return replace(tensor, note="MATLAB stores the axes reversed")
-    try:
-        packing = Packing.of(attributes, tensor.dtype)
-    except ValueError as wrong:
-        return replace(
-            tensor, value_fault=f"has a {wrong} that is not a number. Mend or delete that attribute."
-        )
-    return replace(tensor, packing=packing, note="packed, or with fill cells") if packing else tensor
+    return packing.annotated(tensor, attributes)
 
 
 def fault_of(dataset: h5py.Dataset, depth: int = 0) -> str | None:
@@ -154,19 +147,15 @@ def fault_of_sources(dataset: h5py.Dataset, depth: int) -> str | None:
 
 
 @contextmanager
-def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
+def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
     import h5py
 
-    cache = (
-        {"rdcc_nbytes": leeway.cache_bytes, "rdcc_nslots": CACHE_SLOTS, "rdcc_w0": 0}
-        if leeway.cache_bytes
-        else {}
-    )
+    cache = {"rdcc_nbytes": cache_bytes, "rdcc_nslots": CACHE_SLOTS, "rdcc_w0": 0} if cache_bytes else {}
     with h5py.File(tensor.path, "r", **cache) as file:
         dataset = follow(file, str(tensor.name))
         if (start := plain_start(dataset)) is None:
             plainly = partial(transfer, dataset.id.read, dataset)
-            deflated = is_as_in_numpy(dataset) and Deflated.of(dataset, plainly, leeway.cache_bytes)
+            deflated = is_as_in_numpy(dataset) and Deflated.of(dataset, plainly, cache_bytes)
             yield deflated.read if deflated else plainly
             return
         # h5py serves one thread at a time, reading or writing.

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
+from typing import IO
 
 from clconv.errors import InputError
 from clconv.files import npy_header
-from clconv.files.raw import RawArray, write_at
-from clconv.files.tensor import Leeway, Reader, Tensor, Writer, require_length
+from clconv.files.raw import RawArray
+from clconv.files.tensor import MOST_AXES, Reader, Tensor, require_length
 
 TITLE = "npy"
 SUFFIXES: tuple[str, ...] = (".npy",)
@@ -40,7 +38,7 @@ def find(path: Path, name: str) -> Tensor | None:
 
 
 @contextmanager
-def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
+def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
     with steady(tensor) as file:
         yield data_in(file, tensor).read
 
@@ -61,20 +59,14 @@ def data_in(file: IO[bytes], tensor: Tensor) -> RawArray:
     return RawArray(file.fileno(), file.tell(), shape, tensor.dtype.itemsize)
 
 
-@contextmanager
-def write_blocks(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Iterator[Writer]:
-    with path.open("wb", buffering=0) as file:
-        header = npy_header.new(shape, dtype)
-        write_at(file.fileno(), header, 0)
-        yield RawArray(file.fileno(), len(header), shape, dtype.itemsize).write
-
-
 def read_header(file: IO[bytes], length: int, place: Tensor) -> Tensor:
     """Complete `place` from the header of an npy stream that is `length` bytes long."""
     shape, fortran_order, dtype = npy_header.parse(npy_header.read(file))
     if min(shape, default=0) < 0:
         raise ValueError(f"the shape is {shape}")
     tensor = replace(place, shape=shape, dtype=dtype, fortran_order=fortran_order)
+    if len(shape) > MOST_AXES:
+        return replace(tensor, fault=f"has more than {MOST_AXES} axes, which is NumPy's limit. Reshape it.")
     if dtype.hasobject:
         fault = "holds pickled Python objects, which could run code when loaded. Save it as a numeric array."
         return replace(tensor, fault=fault)

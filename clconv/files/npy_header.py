@@ -79,5 +79,6 @@ def encoding_of(version: int) -> str:
 def quietly() -> Iterator[None]:
     """NumPy warns of Python 2's headers, which it reads well, and that it drops h5py's notes on a type."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
+        # Threads may leave each other's filters in place, so this one is narrow.
+        warnings.filterwarnings("ignore", "Reading `.npy`|metadata on a dtype", UserWarning)
         yield

@@ -1,18 +1,18 @@
 """NumPy's .npz files: zip archives of npy files."""
 
 import shutil
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from clconv.boxes import Box
 from clconv.errors import InputError
-from clconv.files import atomic, npy, npy_header
-from clconv.files.tensor import Bytes, Leeway, Reader, Tensor
+from clconv.files import npy, npy_header
+from clconv.files.tensor import Bytes, Reader, Tensor
 
 TITLE = "npz"
 SUFFIXES: tuple[str, ...] = (".npz",)
@@ -38,7 +38,7 @@ def tensors(path: Path) -> list[Tensor]:
     if members and not found:
         raise InputError(
             f"{path} is a zip archive with no npy files in it. If it is a PyTorch or Keras checkpoint, "
-            "export the weights as safetensors or HDF5."
+            "export the weights as safetensors or HDF5. If it is a Zarr store, unzip it."
         )
     return found
 
@@ -48,7 +48,8 @@ def find(path: Path, name: str) -> Tensor | None:
 
 
 @contextmanager
-def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
+def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
+    """The only box is the whole tensor."""
     with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
         npy_header.read(file)
 
@@ -57,12 +58,10 @@ def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
                 part = data[start : start + BYTES_AT_ONCE]
                 part[:] = np.frombuffer(file.read(len(part)), np.uint8).reshape(len(part))
 
-        if (spill := leeway.spill) is None:
-            yield read_whole
-            return
-        atomic.check_room(spill / tensor.path.name, 2 * tensor.nbytes)
-        with tempfile.TemporaryFile(dir=spill) as unpacked:
-            shutil.copyfileobj(file, unpacked)
-            unpacked.flush()
-            unpacked.seek(0)
-            yield npy.data_in(unpacked, tensor).read
+        yield read_whole
+
+
+def unpack(tensor: Tensor, into: IO[bytes]) -> None:
+    with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
+        shutil.copyfileobj(file, into)
+    into.flush()

@@ -1,11 +1,13 @@
 """netCDF's conventions for values that are stored as small integers, or are missing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from clconv.files.tensor import Tensor
 
 MISSING = ("_FillValue", "missing_value")
 ATTRIBUTES = ("scale_factor", "add_offset", "_Unsigned", *MISSING)
@@ -48,3 +50,13 @@ class Packing:
         for each in self.missing:
             values[(stored == each) | (whole == each)] = np.nan
         return values
+
+
+def annotated(tensor: Tensor, attributes: Mapping[str, Any]) -> Tensor:
+    try:
+        packing = Packing.of(attributes, tensor.dtype)
+    except ValueError as wrong:
+        return replace(
+            tensor, value_fault=f"has a {wrong} that is not a number. Mend or delete that attribute."
+        )
+    return replace(tensor, packing=packing, note="packed, or with fill cells") if packing else tensor

@@ -11,7 +11,7 @@ import numpy as np
 
 from clconv.boxes import Box
 from clconv.files.raw import RawArray
-from clconv.files.tensor import Bytes, Leeway, Reader, Tensor, require_length
+from clconv.files.tensor import Bytes, Reader, Tensor, require_length
 
 TITLE = "safetensors"
 SUFFIXES: tuple[str, ...] = (".safetensors",)
@@ -66,7 +66,7 @@ def find(path: Path, name: str) -> Tensor | None:
 
 
 @contextmanager
-def read_blocks(tensor: Tensor, leeway: Leeway) -> Iterator[Reader]:
+def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
     entries, start = read_header(tensor.path)
     entry = entries[str(tensor.name)]
     with tensor.path.open("rb") as file:

@@ -1,18 +1,22 @@
 """A tensor in a file, as its header describes it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clconv.boxes import Box
 from clconv.errors import InputError, size_text
-from clconv.files.packing import Packing
+
+if TYPE_CHECKING:
+    from clconv.files.packing import Packing
 
 Bytes = NDArray[np.uint8]
 # Both move a box of a tensor as flat bytes, with the axes as they are stored, and serve several threads.
@@ -20,6 +24,7 @@ Reader = Callable[[Box, Bytes], None]
 Writer = Callable[[Box, Bytes], None]
 
 UNKNOWN = np.dtype("V0")
+MOST_AXES = 64  # NumPy's limit
 
 
 @dataclass(frozen=True)
@@ -48,16 +53,16 @@ class Tensor:
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
+    def from_anywhere(self) -> Tensor:
+        """The same for a process with another working folder."""
+        return replace(self, path=self.path.absolute())
 
-class Leeway(NamedTuple):
-    """What a reader may use beyond the boxes that it fills.
 
-    A format that can only be read in order may unpack into the folder `spill`. Without one, the only box is
-    the whole tensor. `cache_bytes` are for unpacked chunks that several boxes share.
-    """
+class Notes(NamedTuple):
+    """A tensor's attributes, as values that JSON has, and its axes' names, which may be empty."""
 
-    spill: Path | None = None
-    cache_bytes: int = 0
+    attributes: dict[str, Any]
+    axis_names: list[str]
 
 
 class Format(Protocol):
@@ -75,8 +80,8 @@ class Format(Protocol):
     def find(self, path: Path, name: str) -> Tensor | None:
         """The tensor of this name, if there is one."""
 
-    def read_blocks(self, tensor: Tensor, leeway: Leeway) -> AbstractContextManager[Reader]:
-        """The stored values, a box at a time."""
+    def read_blocks(self, tensor: Tensor, cache_bytes: int) -> AbstractContextManager[Reader]:
+        """The stored values, a box at a time. The cache is for unpacked chunks that several boxes share."""
 
 
 def flat_bytes(array: NDArray[Any]) -> Bytes:

@@ -1,7 +1,8 @@
 """Read a tensor's true values, in the type and memory order that a job wants them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from clconv import boxes, files
 from clconv.boxes import Box
 from clconv.errors import InputError
-from clconv.files.tensor import Leeway, Tensor, flat_bytes
+from clconv.files.tensor import Tensor, flat_bytes
 
 Fill = Callable[[Box, NDArray[Any]], None]  # puts a box into an array of its shape, with any type and strides
 
@@ -19,23 +20,45 @@ ITEMS_AT_ONCE = 2**16  # a conversion's own arrays stay small, and in the cache
 
 def locate(spec: str) -> Tensor:
     """As `files.locate`, for a tensor to compute with."""
-    tensor = files.locate(spec)
-    if tensor.value_fault:
+    return computable(files.locate(spec))
+
+
+def computable(tensor: Tensor) -> Tensor:
+    if files.readable(tensor).value_fault:
         raise InputError(f"{tensor.label} {tensor.value_fault}")
     return tensor
 
 
 def read(tensor: Tensor) -> NDArray[Any]:
     array = np.empty(tensor.shape, np.float64 if tensor.packing else tensor.dtype.newbyteorder("="))
-    with filling(tensor, Leeway()) as fill:
+    with filling(tensor) as fill:
         fill(tuple(map(range, tensor.shape)), array)
     return array
 
 
+class Stored(Mapping[str, NDArray[Any]]):
+    """The values of some tensors, read once. Another process is sent their places, and reads them too."""
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        self.tensors, self._read = tensors, cache(read)
+
+    def __getitem__(self, role: str) -> NDArray[Any]:
+        return self._read(self.tensors[role])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tensors)
+
+    def __len__(self) -> int:
+        return len(self.tensors)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stored, ({role: each.from_anywhere() for role, each in self.tensors.items()},)
+
+
 @contextmanager
-def filling(tensor: Tensor, leeway: Leeway) -> Iterator[Fill]:
+def filling(tensor: Tensor, cache_bytes: int = 0) -> Iterator[Fill]:
     """Several threads may fill at once."""
-    with files.read_blocks(tensor, leeway) as read_box:
+    with files.read_blocks(tensor, cache_bytes) as read_box:
 
         def fill(box: Box, into: NDArray[Any]) -> None:
             if not into.size:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import csv
 import io
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+from clconv.errors import Error
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,12 +31,26 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def put(text: str) -> None:
+    """Everything for stdout comes through here. A report is the last thing that a job does."""
+    try:
+        print(text, end="", flush=True)
+    except OSError as error:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # or Python would try again at its exit
+        raise Error(
+            f"The report could not be printed: {error.strerror}. What was finished is kept. "
+            "Use --quiet or --report."
+        ) from error
+
+
 def show(line: str) -> None:
-    print(printable(line))
+    put(printable(line) + "\n")
 
 
 def show_json(record: Record) -> None:
-    print(json_text(record), end="")
+    put(json_text(record))
 
 
 def json_text(record: Record) -> str:
@@ -54,7 +71,10 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         )
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else UNFOLDED_WIDTH).print(table)
+    console = Console(width=None if sys.stdout.isatty() else UNFOLDED_WIDTH)
+    with console.capture() as drawn:
+        console.print(table)
+    put(drawn.get())
 
 
 def figure(value: float | None) -> str:

@@ -1,18 +1,19 @@
 """What `clconv run`, `filter` and `clconv transpose` report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import isfinite
 from typing import Any
 
 from clconv.errors import shape_text, size_text
 from clconv.files.tensor import Tensor
 from clconv.job.base import Job
-from clconv.job.transpose import TransposeJob
-from clconv.problem import Problem, Transpose
+from clconv.problem import Problem
 from clconv.reference import Check
 from clconv.report import Record, figure, show, show_table, type_name
 from clconv.selector import Ranking
-from clconv.stream.blocks import Blocks
+from clconv.stream.orders import Share
+from clconv.stream.pipeline import Pipeline
+from clconv.stream.transposer import Transposer
 from clconv.timing import Timeline
 
 SOURCES = {
@@ -22,7 +23,7 @@ SOURCES = {
 }
 
 
-def job_record(job: Job[Any], problem: Problem) -> Record:
+def job_record(job: Job[Any], problem: Problem, explain: bool) -> Record:
     return {
         "device": job.context.device.name,
         "problem": problem.key,
@@ -32,13 +33,13 @@ def job_record(job: Job[Any], problem: Problem) -> Record:
         "source": job.ranking.source_of(job.chosen),
         "shape": list(problem.output_shape),
         "workspace_bytes": job.chosen.plan.workspace_bytes,
+        **(ranking_record(job.ranking) if explain else {}),
     }
 
 
-def sum_record(job: Job[Any], blocks: Blocks) -> Record:
-    """For a convolution or a filter, whose `job` solves one block."""
-    problem = blocks.whole
-    return job_record(job, problem) | {
+def sum_record(pipeline: Pipeline, explain: bool) -> Record:
+    blocks, problem = pipeline.blocks, pipeline.blocks.whole
+    return job_record(pipeline.job, problem, explain) | {
         "input_shape": list(problem.input_shape),
         "weight_shape": list(problem.weight_shape),
         "dtype": problem.dtype,
@@ -48,13 +49,13 @@ def sum_record(job: Job[Any], blocks: Blocks) -> Record:
     }
 
 
-def transpose_record(problem: Transpose, jobs: Sequence[TransposeJob]) -> Record:
-    """`jobs` are those of a file's blocks, the largest first."""
+def transpose_record(transposer: Transposer, explain: bool) -> Record:
+    problem, jobs = transposer.problem, [*transposer.jobs.values()]
     steps = [
         {**each.step._asdict(), "method": each.method, "scratch_bytes": each.scratch_bytes}
         for each in jobs[0].chosen.plan.steps
     ]
-    return job_record(jobs[0], problem) | {
+    return job_record(jobs[0], problem, explain) | {
         "dtype": type_name(problem.dtype),
         "bytes": problem.nbytes,
         "workspace_bytes": max(job.chosen.plan.workspace_bytes for job in jobs),
@@ -81,6 +82,10 @@ def timing_record(timeline: Timeline) -> Record:
             for s in timeline.stages
         ],
     }
+
+
+def sharing_record(shares: Mapping[Share, int]) -> Record:
+    return {"shares": [{**share._asdict(), "blocks": blocks} for share, blocks in sorted(shares.items())]}
 
 
 def check_record(check: Check) -> Record:
@@ -140,13 +145,26 @@ def show_job(record: Record) -> None:
             else (2 * record["bytes"], "GB/s read and written")
         )
         space = f"Kernels {figure(ms)} ms: {figure(work / ms / 1e6)} {unit}. {space}"
+    show_shares(record)
     show(space)
-    if "error" in record and computes:
+    if "error" in record and not computes:
+        show(f"Check passed: {record['checked_outputs']:,} items agree with NumPy's.")
+    else:
+        show_check(record)
+
+
+def show_shares(record: Record) -> None:
+    if shares := record.get("shares"):
+        rows = [[each["worker"], each["device"], each["solver"], f"{each['blocks']:,}"] for each in shares]
+        show("")
+        show_table(["worker", "device", "solver", ">blocks"], rows)
+
+
+def show_check(record: Record) -> None:
+    if "error" in record:
         error = "without bound" if record["error"] is None else f"{record['error']:.2g}"
         verdict = "passed" if record["check_passed"] else "FAILED"
         show(f"Check {verdict}: error {error} against float64, over {record['checked_outputs']:,} outputs.")
-    elif "error" in record:
-        show(f"Check passed: {record['checked_outputs']:,} items agree with NumPy's.")
 
 
 def show_steps(steps: Sequence[Record]) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from pyopencl.array import Array as DeviceArray
 
 from clconv.errors import InputError
-from clconv.runtime import probes
+from clconv.runtime import forks, probes
 from clconv.runtime.context import Context
 from clconv.runtime.opencl import cl, driver_errors
 
@@ -22,6 +22,7 @@ def adopt(handle: cl.Device, shared: cl.Context) -> Context:
 
 def context_of(arrays: Mapping[str, DeviceArray], device: int | str | None) -> Context:
     """The input's own context, which the other arrays must share."""
+    forks.claim_drivers()
     if "input" not in arrays:
         raise InputError("The input is on the host, so the other tensors must be too. Call .get() on them.")
     queue = arrays["input"].queue

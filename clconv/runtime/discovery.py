@@ -4,15 +4,21 @@ import os
 import platform
 import shlex
 import sys
+import threading
+import warnings
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from itertools import chain
 
 from clconv.device import Device
 from clconv.errors import Error, InputError
-from clconv.runtime import probes
+from clconv.runtime import forks, probes
 from clconv.runtime.context import Context, describe
 from clconv.runtime.opencl import cl
+
+# Some drivers crash where two threads are the first to use them.
+OPENING = threading.Lock()
 
 
 @cache
@@ -54,12 +60,30 @@ def index_of(context: Context) -> int:
     return [handle for _, handle in find()].index(context.handle)
 
 
+def listed() -> list[Device]:
+    forks.claim_drivers()
+    with OPENING:
+        return [device for device, _ in find()]
+
+
+def text_of(choice: int | str | None) -> str:
+    return str(os.environ.get("CLCONV_DEVICE", "") if choice is None else choice).strip().lower()
+
+
 def matching(choice: int | str | None) -> list[int]:
-    """The devices that fit an index, a type or part of a name, best first; by default, CLCONV_DEVICE's."""
-    text = str(os.environ.get("CLCONV_DEVICE", "") if choice is None else choice).strip().lower()
-    devices = [device for device, _ in find()]
+    """Those that fit `all`, or a list of indices, types or parts of names; by default, CLCONV_DEVICE's."""
+    devices = listed()
     if not devices:
         raise Error(f"No OpenCL device was found. {install_advice()}")
+    origin = "CLCONV_DEVICE" if choice is None else "--device"
+    matches = (matching_word(word.strip(), devices, origin) for word in text_of(choice).split(","))
+    return [*dict.fromkeys(chain(*matches))]
+
+
+def matching_word(text: str, devices: list[Device], origin: str) -> list[int]:
+    """The best first."""
+    if text == "all":
+        return [*range(len(devices))]
     if text in map(str, range(len(devices))):
         return [int(text)]
     if text in ("cpu", "gpu"):
@@ -71,9 +95,8 @@ def matching(choice: int | str | None) -> list[int]:
             i for i, device in enumerate(devices) if text in f"{device.name} {device.platform}".lower()
         ]
     if not indices:
-        listed = "; ".join(f"{i}: {device.name} ({device.type})" for i, device in enumerate(devices))
-        origin = "CLCONV_DEVICE" if choice is None else "--device"
-        raise InputError(f"{origin} {text!r} matches no device. Choose from {listed}.")
+        names = "; ".join(f"{i}: {device.name} ({device.type})" for i, device in enumerate(devices))
+        raise InputError(f"{origin} {text!r} matches no device. Choose from {names}.")
     return indices
 
 
@@ -83,11 +106,38 @@ def open_device(choice: int | str | None = None) -> Context:
     indices = matching(choice)
     for index in indices:
         try:
-            return open_index(index)
+            with OPENING:
+                return open_index(index)
         except Error as error:
             failures.append(f"{find()[index][0].name}: {error}")
     advice = install_advice() if len(indices) == len(find()) else "`clconv devices` lists the others."
     raise Error(f"No usable OpenCL device. {' '.join(failures)} {advice}")
+
+
+def open_several(choice: str | None) -> list[Context]:
+    """The best device for each word of a list. `all` has a CPU once, though several drivers offer it."""
+    words = [*filter(str.strip, text_of(choice).split(","))]
+    opened = [open_device(choice)]
+    if "all" not in map(str.strip, words):
+        return [*dict.fromkeys([*opened, *map(open_device, words)])]
+    for index, (device, _) in enumerate(find()):
+        if device.type != "cpu" or all(each.device.type != "cpu" for each in opened):
+            try:
+                with OPENING:
+                    opened.append(open_index(index))
+            except Error as error:
+                warnings.warn(f"{device.name} is left out. {error.cause}", RuntimeWarning, stacklevel=1)
+    return [*dict.fromkeys(opened)]
+
+
+def open_in_turn(choice: str | None, place: int) -> Context:
+    """The device of a host's nth worker. Workers are dealt those of a list, or else all that are alike."""
+    indices = matching(choice)
+    if "," in text_of(choice) or text_of(choice) == "all":
+        contexts = open_several(choice)
+        return contexts[place % len(contexts)]
+    twins = [index for index in indices if find()[index][0] == find()[indices[0]][0]]
+    return open_device(twins[place % len(twins)] if len(twins) > 1 else choice)
 
 
 def install_advice() -> str:

@@ -12,7 +12,7 @@ PATIENCE_SECONDS = 60
 
 
 def survey() -> list[DeviceStatus]:
-    devices = [device for device, _ in discovery.find()]
+    devices = discovery.listed()
     with ExitStack() as children:
         probes = [
             children.enter_context(closing(Child())).begin(PATIENCE_SECONDS, probe, index)

@@ -1,83 +1,91 @@
-"""Transpose a tensor into another, a block at a time."""
+"""Choose the blocks in which a tensor is transposed into another."""
+
+from __future__ import annotations
 
 import warnings
-from contextlib import ExitStack
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from math import prod
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from clconv import boxes, files
+from clconv import boxes
+from clconv.boxes import Box
 from clconv.errors import size_text
-from clconv.files.inherit import Origin
-from clconv.files.output import NEW_CHUNK_BYTES, Output
-from clconv.files.tensor import Leeway, Tensor
+from clconv.files.output import Output
+from clconv.files.tensor import Tensor
 from clconv.integers import ceil_div, even_share
-from clconv.problem.transpose import permuted
-from clconv.stream.worker import Advance, Worker
+from clconv.stream.orders import Order, worthwhile_blocks
+from clconv.stream.transposer import Allowance, Transposer
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import Context
+
+Sides = tuple[int, ...]
 
 
-class Copying:
-    """Blocks are whole chunks where the budget allows, so that each is unpacked, and packed, once."""
+@dataclass(frozen=True)
+class CopyOrder(Order):
+    """Its boxes are the input's."""
 
-    def __init__(self, worker: Worker, source: Tensor, compresses: bool) -> None:
-        self.worker, self.source = worker, source
-        problem = worker.problem
-        self.chunks = source.chunks
-        whole = not problem.nbytes or worker.holds_all()
-        if compresses and problem.nbytes and problem.shape and not self.chunks:
-            most = min(NEW_CHUNK_BYTES, worker.block_bytes) // problem.dtype.itemsize
-            self.chunks = boxes.longest_runs(problem.shape, problem.axes, most)
-        self.sides = tuple(max(1, extent) for extent in problem.shape) if whole else self._block_sides()
-        worker.prepare([problem.shape] if whole else boxes.shapes(problem.shape, self.sides))
+    allowance: Allowance
+    sides: Sides
+
+    def __len__(self) -> int:
+        return boxes.count(self.allowance.problem.shape, self.sides)
+
+    def __iter__(self) -> Iterator[Box]:
+        return boxes.cut(self.allowance.problem.shape, self.sides)
 
     @property
-    def blocks(self) -> int:
-        return boxes.count(self.worker.problem.shape, self.sides)
+    def key(self) -> Hashable:
+        return self.allowance.problem, self.sides
 
-    def _block_sides(self) -> tuple[int, ...]:
-        self.worker.require_blocks()
-        problem = self.worker.problem
-        most = self.worker.block_bytes // problem.dtype.itemsize
-        single = (1,) * len(problem.shape)
-        grain = tuple(map(min, self.chunks or single, problem.shape))
-        if prod(grain) > most:
-            if self.source.compression:
-                chunk = size_text(prod(grain) * problem.dtype.itemsize)
-                warnings.warn(
-                    f"Chunks of {chunk} are too large for --max-memory, so each is unpacked several times, "
-                    "and HDF5 holds one beyond the budget.",
-                    stacklevel=1,
-                )
-            grain = single
-        grains = [*map(ceil_div, problem.shape, grain)]
-        counts = boxes.longest_runs(grains, problem.axes, most // prod(grain))
-        return tuple(
-            min(extent, even_share(total, count) * side)
-            for extent, total, count, side in zip(problem.shape, grains, counts, grain, strict=True)
-        )
+    @property
+    def block_bytes(self) -> int:
+        return prod(self.sides) * self.allowance.problem.dtype.itemsize
 
-    def run(self, target: Output, advance: Advance) -> None:
-        worker, problem, timeline = self.worker, self.worker.problem, self.worker.timeline
-        chunks = self.chunks and permuted(self.chunks, problem.axes)
-        with ExitStack() as closing:
-            with timeline.stage("read"):
-                spill = None if self.blocks == 1 else target.path.resolve().parent
-                read = closing.enter_context(files.read_blocks(self.source, Leeway(spill)))
-            write = closing.enter_context(
-                target.writing(problem.output_shape, problem.dtype, chunks, Origin(self.source, problem.axes))
+    def set_up(self, context: Context) -> Transposer:
+        problem = self.allowance.problem
+        shapes = boxes.shapes(problem.shape, self.sides) if problem.nbytes else [problem.shape]
+        return Transposer(self.allowance, context, shapes)
+
+
+def cut(
+    allowance: Allowance, source: Tensor, target: Output | None, wanted_blocks: int
+) -> tuple[Sides, Sides | None]:
+    """The sides of a block and of the output's chunks, both in the input's order.
+
+    Blocks are whole chunks where the budget allows, so that each is unpacked, and packed, once.
+    """
+    problem, chunks = allowance.problem, source.chunks
+    if not (problem.nbytes and problem.shape):
+        return tuple(max(1, extent) for extent in problem.shape), chunks
+    item_bytes = problem.dtype.itemsize
+    if target and chunks:
+        chunks = target.suited(chunks, problem.shape, item_bytes)
+    elif target and (target.compresses or target.needs_chunks):
+        most_bytes = min(target.chunk_bytes, allowance.block_bytes)
+        chunks = boxes.longest_runs(problem.shape, problem.axes, most_bytes // item_bytes)
+    count = worthwhile_blocks(0, 2 * problem.nbytes, wanted_blocks)
+    if count == 1 and allowance.holds_all():
+        return problem.shape, chunks
+
+    allowance.require_blocks()
+    grain = tuple(map(min, chunks or (1,) * len(problem.shape), problem.shape))
+    if splits_chunks := prod(grain) * item_bytes > allowance.block_bytes:
+        if source.compression:
+            warnings.warn(
+                f"Chunks of {size_text(prod(grain) * item_bytes)} are too large for --max-memory, so each is "
+                "unpacked several times, and one is held beyond the budget.",
+                stacklevel=1,
             )
-            for done, box in enumerate(boxes.cut(problem.shape, self.sides), 1):
-                shape = boxes.shape_of(box)
-                nbytes = prod(shape) * problem.dtype.itemsize
-                if not nbytes:
-                    break
-                data = np.empty(nbytes, np.uint8)
-                with timeline.stage("read", nbytes):
-                    read(box, data)
-                data = worker.transpose(shape, data)
-                with timeline.stage("write", nbytes):
-                    write(permuted(box, problem.axes), data)
-                del data  # before the next block is read
-                advance(done / self.blocks)
-            with timeline.stage("write"):
-                closing.close()
+        grain = (1,) * len(grain)
+    grains = [*map(ceil_div, problem.shape, grain)]
+    most = min(allowance.block_bytes, problem.nbytes // count) // item_bytes
+    counts = boxes.longest_runs(grains, problem.axes, most // prod(grain))
+    sides = tuple(
+        min(extent, even_share(total, number) * side)
+        for extent, total, number, side in zip(problem.shape, grains, counts, grain, strict=True)
+    )
+    # Two workers that wrote to one chunk would undo each other's work.
+    return sides, sides if splits_chunks and target and target.needs_chunks else chunks

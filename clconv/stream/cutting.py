@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 from math import gcd
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from clconv.device import Device
 from clconv.errors import InputError, size_text
 from clconv.files.tensor import Tensor
 from clconv.integers import ceil_div, floor_power_of_two, round_up
-from clconv.job.memory import least_block, limited, usable_bytes
+from clconv.job.memory import least_block, usable_bytes
 from clconv.problem import Conv, Filter
 from clconv.stream.blocks import Blocks, Track, tracks_of
 from clconv.stream.costs import LANES, Costs, least_workspace
+from clconv.stream.orders import worthwhile_blocks
 
 # A larger job is cut even if it fits, so that its stages overlap. Layers are tuned as a whole.
 LARGEST_FILTER_BYTES, LARGEST_LAYER_BYTES = 2**26, 2**30
@@ -25,13 +27,12 @@ MOST_WASTE = 1 / 8  # of an axis, by which the last block may run over its end
 ROUND_SIDES = 16  # a side is up to this many times a power of two, so that chunks of any size can divide it
 
 
-@dataclass(frozen=True)
-class Cut:
-    """Blocks, how many are under way at once, and the device as their solver should see it."""
+class Cut(NamedTuple):
+    """Blocks, how many are under way at once, and the memory that is left for their solver."""
 
     blocks: Blocks
     lanes: int
-    device: Device
+    device_bytes: int
     cache_bytes: int
 
 
@@ -53,18 +54,20 @@ class Cutter:
         source = source or Tensor(Path(), None, problem.input_shape, np.dtype(problem.stored))
         self.costs = Costs(source, to_chunks, self.budget, device.type == "cpu")
 
-    def cut(self, only_to_fit: bool = False) -> Cut:
+    def cut(self, only_to_fit: bool = False, wanted_blocks: int = 1) -> Cut:
         whole, problem = self.whole, self.whole.problem
         if not whole:
-            return Cut(whole, 1, self.device, 0)
+            return Cut(whole, 1, self.device.memory_bytes, 0)
         largest = LARGEST_FILTER_BYTES if isinstance(problem, Filter) else LARGEST_LAYER_BYTES
-        if self._fits(whole, 1) and (only_to_fit or problem.least_bytes <= largest):
+        count = worthwhile_blocks(problem.flops, problem.least_bytes, wanted_blocks)
+        if count == 1 and self._fits(whole, 1) and (only_to_fit or problem.least_bytes <= largest):
             return self._settled(whole, 1)
         crumb = least_block(problem.tensor_bytes["output"])
         usable = [*takewhile(lambda each: each.problem.tensor_bytes["output"] >= crumb, self._ever_smaller())]
         options = [(each, lanes) for lanes in LANES for each in usable if lanes <= len(each)]
         if fitting := [option for option in options if self._fits(*option)]:
-            return self._settled(*min(fitting, key=lambda each: self.costs.time(*each)))
+            best = min(fitting, key=lambda each: (-min(count, len(each[0])), self.costs.time(*each)))
+            return self._settled(*best)
         if (least := min(self.costs.memory(each, 1) for each in usable)) <= self.budget:
             raise InputError(
                 f"No block of this job fits one buffer of {self.device.name}. Use another --device."
@@ -83,12 +86,12 @@ class Cutter:
         if len(blocks) > 1 and costs.packed_chunk_bytes > self.budget // 4:
             warnings.warn(
                 f"Chunks of {size_text(costs.packed_chunk_bytes)} are too large for --max-memory, so each is "
-                "unpacked several times, and HDF5 holds one beyond the budget.",
+                "unpacked several times, and one is held beyond the budget.",
                 stacklevel=1,
             )
         # The solver's own share is one lane's buffers, the parameters and the workspace.
         others = costs.memory(blocks, lanes) - problem.least_bytes - least_workspace(problem)
-        return Cut(blocks, lanes, limited(self.device, self.budget - others), costs.cache_bytes(blocks))
+        return Cut(blocks, lanes, self.budget - others, costs.cache_bytes(blocks))
 
     def _ever_smaller(self) -> Iterator[Blocks]:
         """Halve the block again and again, along the first of the axes where that costs least."""

@@ -1,10 +1,13 @@
-"""Carry a job's blocks through the device, while others are being read and written."""
+"""Carry the blocks of a convolution or a filter through a device, while others are being read and written."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,83 +16,123 @@ from numpy.typing import NDArray
 from clconv import boxes
 from clconv.boxes import Box
 from clconv.errors import CheckFailed
-from clconv.files.values import Fill
+from clconv.files import values
+from clconv.files.tensor import Tensor, Writer, flat_bytes
+from clconv.job.memory import limited
 from clconv.job.sums import SumJob, converting
-from clconv.reference import Check
 from clconv.stream.cutting import Cut
-from clconv.stream.worker import Advance
+from clconv.stream.orders import Order, Tally, Tick
 from clconv.timing import Stage, Timeline
 
 if TYPE_CHECKING:
+    from clconv.runtime.context import Context
     from clconv.runtime.lanes import Lane
 
 Store = Callable[[Box, NDArray[Any]], None]
+JobMaker = Callable[..., SumJob[Any]]  # from a problem, a context and perhaps a `device`
+
+
+@dataclass(frozen=True)
+class SumOrder(Order):
+    """Its boxes are the output's."""
+
+    cut: Cut
+    job_for: JobMaker
+    repeat: int
+    check: bool
+
+    def __len__(self) -> int:
+        return len(self.cut.blocks)
+
+    def __iter__(self) -> Iterator[Box]:
+        return iter(self.cut.blocks)
+
+    @property
+    def key(self) -> Hashable:
+        return self.cut.blocks.whole, self.cut.blocks.sides, *self.cut[1:]
+
+    @property
+    def block_bytes(self) -> int:
+        return self.cut.blocks.problem.tensor_bytes["output"]
+
+    def set_up(self, context: Context) -> Pipeline:
+        return Pipeline(self.cut, self.job_for, context, self.repeat, self.check)
 
 
 class Pipeline:
-    """Threads empty and refill the lanes. The kernels run in the caller's thread, which hears Ctrl-C.
+    """Threads empty and refill the lanes. The kernels run in the caller's thread, which hears Ctrl-C."""
 
-    `job` solves one block.
-    """
+    def __init__(self, cut: Cut, job_for: JobMaker, context: Context, repeat: int = 1, check: bool = False):
+        self.cut, self.blocks, self.repeat, self.checks_blocks = cut, cut.blocks, repeat, check
+        self.job = job_for(cut.blocks.problem, context, device=limited(context.device, cut.device_bytes))
+        self._idle: list[Lane] = []  # kept for the next run, since pinning memory is slow
 
-    def __init__(self, cut: Cut, job: SumJob[Any], timeline: Timeline, repeat: int = 1, check: bool = False):
-        self.cut, self.blocks, self.job = cut, cut.blocks, job
-        self.timeline, self.repeat, self.checks_blocks = timeline, repeat, check
-        self.checks: list[Check] = []
-
-    def run(self, fill: Fill, store: Store, advance: Advance = lambda _: None) -> None:
-        """`fill` reads the input and `store` writes the output, both from several threads."""
-        from clconv.runtime.lanes import Lane
-
-        def start(box: Box) -> tuple[Lane, Box | None]:
-            with self.timeline.stage("upload"):
-                lane = Lane(self.job.context, self.blocks.problem)
-            self._load(lane, box, fill)
-            return lane, box
-
-        def turn_over(lane: Lane, computed: Box, following: Box | None) -> tuple[Lane, Box | None]:
-            self._unload(lane, computed, store)
-            if following is not None:
-                self._load(lane, following, fill)
-            return lane, following
-
-        for name in ("read", "compile", "upload"):
-            self.timeline.add(Stage(name))  # in this order, whichever thread is first
-        waiting, done = iter(self.blocks), 0
-        with ThreadPoolExecutor(self.cut.lanes) as threads:
-            under_way = deque(
-                threads.submit(start, box) for _, box in zip(range(self.cut.lanes), waiting, strict=False)
-            )
-            while under_way:
-                lane, box = under_way.popleft().result()
-                if box is not None:
-                    self.job.execute_timed(lane.buffers, self.timeline, self.repeat)
-                    under_way.append(threads.submit(turn_over, lane, box, next(waiting, None)))
-                    advance((done := done + 1) / len(self.blocks))
+    def stream(self, source: Tensor, blocks: Iterable[Box], write: Writer, tally: Tally, tick: Tick) -> None:
+        with ExitStack() as closing:
+            with tally.timeline.stage("read"):
+                fill = closing.enter_context(values.filling(source, self.cut.cache_bytes))
+            self._run(iter(blocks), fill, lambda box, array: write(box, flat_bytes(array)), tally, tick)
 
     def run_in_memory(self, x: NDArray[Any]) -> NDArray[Any]:
         output = np.empty(self.blocks.whole.output_shape, self.blocks.whole.dtype)
-        self.run(
+        self._run(
+            iter(self.blocks),
             lambda box, into: np.copyto(into, x[boxes.slices(box)], "unsafe"),
-            lambda box, values: np.copyto(output[boxes.slices(box)], values),
+            lambda box, array: np.copyto(output[boxes.slices(box)], array),
+            Tally(),
+            lambda: None,
         )
         return output
 
-    def _load(self, lane: Lane, box: Box, fill: Fill) -> None:
-        x = lane.arrays["input"]
-        with self.timeline.stage("read", x.nbytes), converting("input", x.dtype):
-            self.blocks.gather(fill, box, x)
-        lane.hand_over(self.timeline)
+    def _run(self, waiting: Iterator[Box], fill: values.Fill, store: Store, tally: Tally, tick: Tick) -> None:
+        """`fill` reads the input and `store` writes the output, both from several threads."""
+        from clconv.runtime.lanes import Lane
 
-    def _unload(self, lane: Lane, box: Box, store: Store) -> None:
-        lane.take_back(self.timeline)
+        timeline = tally.timeline
+
+        def start(lane: Lane | None, box: Box) -> tuple[Lane, Box | None]:
+            with timeline.stage("upload"):
+                lane = lane or Lane(self.job.context, self.blocks.problem)
+            self._load(lane, box, fill, timeline)
+            return lane, box
+
+        def turn_over(lane: Lane, computed: Box, following: Box | None) -> tuple[Lane, Box | None]:
+            self._unload(lane, computed, store, tally)
+            if following is not None:
+                self._load(lane, following, fill, timeline)
+            return lane, following
+
+        for name in ("compile", "upload"):
+            timeline.add(Stage(name))  # in this order, whichever thread is first
+        with ThreadPoolExecutor(self.cut.lanes) as threads:
+            under_way = deque(
+                threads.submit(start, self._idle.pop() if self._idle else None, box)
+                for box in islice(waiting, self.cut.lanes)
+            )
+            while under_way:
+                lane, box = under_way.popleft().result()
+                if box is None:
+                    self._idle.append(lane)
+                else:
+                    self.job.execute_timed(lane.buffers, timeline, self.repeat)
+                    under_way.append(threads.submit(turn_over, lane, box, next(waiting, None)))
+                    tick()
+
+    def _load(self, lane: Lane, box: Box, fill: values.Fill, timeline: Timeline) -> None:
+        x = lane.arrays["input"]
+        with timeline.stage("read", x.nbytes), converting("input", x.dtype):
+            self.blocks.gather(fill, box, x)
+        lane.hand_over(timeline)
+
+    def _unload(self, lane: Lane, box: Box, store: Store, tally: Tally) -> None:
+        lane.take_back(tally.timeline)
         x, y = lane.arrays["input"], lane.arrays["output"]
         if self.checks_blocks:
-            with self.timeline.stage("check"):
-                self.checks.append(check := self.job.check(x, y, 1 / len(self.blocks)))
+            with tally.timeline.stage("check"):
+                tally.add_check(check := self.job.check(x, y, 1 / len(self.blocks)))
             if check.fault:
                 raise CheckFailed(check.fault)
         wanted = y[tuple(slice(len(side)) for side in box)]
         self.job.warn_of_overflow(x, wanted)
-        with self.timeline.stage("write", wanted.nbytes):
+        with tally.timeline.stage("write", wanted.nbytes):
             store(box, wanted)

@@ -1,7 +1,8 @@
-"""What an HDF5 dataset hands on: attributes and labels that still hold, and to a transpose its storage."""
+"""What a tensor hands on: attributes and labels that still hold, and from HDF5 to HDF5 also its storage."""
 
 from __future__ import annotations
 
+import json
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from clconv.files import packing
+from clconv import files
+from clconv.files import hdf5, packing, zarr
 from clconv.files.filters import BITSHUFFLE, LOSSY, SCALE_OFFSET
-from clconv.files.tensor import Tensor
+from clconv.files.tensor import Notes, Tensor
 
 if TYPE_CHECKING:
     import h5py
@@ -36,14 +38,68 @@ class Origin(NamedTuple):
     axes: Sequence[int | None]
     computed: bool = False  # rather than transposed
 
+    def still_holds(self, name: str) -> bool:
+        if self.computed and name in OF_VALUES:
+            return False
+        return name not in SCALE_LINKS and not (None in self.axes and name in OF_POSITIONS)
+
+    def notes(self) -> Notes:
+        """Those of the output, in the form that passes between formats."""
+        tensor, kind = self.tensor, files.content_of(self.tensor.path)
+        if kind is hdf5:
+            with hdf5.open_file(tensor.path) as file:
+                attributes, names = notes_of(hdf5.follow(file, str(tensor.name)))
+        else:
+            attributes, names = zarr.notes(tensor) if kind is zarr else ({}, [""] * len(tensor.shape))
+        kept = {name: value for name, value in attributes.items() if self.still_holds(name)}
+        return Notes(kept, ["" if axis is None else names[axis] for axis in self.axes])
+
+
+def notes_of(dataset: h5py.Dataset) -> Notes:
+    attributes = {}
+    for name in (each for each in dataset.attrs if each not in (*PER_AXIS, *SCALE_LINKS)):
+        values = np.asarray(dataset.attrs[name])
+        if values.dtype.kind in "SO" and all(isinstance(each, str | bytes) for each in values.flat):
+            texts = [
+                each.decode(errors="replace") if isinstance(each, bytes) else each for each in values.flat
+            ]
+            values = np.reshape(np.array(texts, str), values.shape)
+        if values.dtype.kind in "biufU" and values.dtype.char != "g":
+            attributes[name] = values.item() if values.size == 1 else values.tolist()
+        else:
+            warnings.warn(
+                f"The attribute {name} is neither numbers nor text, so it is left out.", stacklevel=1
+            )
+    scales = (each.values() if "DIMENSION_LIST" in dataset.attrs else () for each in dataset.dims)
+    names = [
+        dimension.label or next((each.name.rpartition("/")[2] for each in attached), "")
+        for dimension, attached in zip(dataset.dims, scales, strict=True)
+    ]
+    return Notes(attributes, names)
+
+
+def annotate_plainly(dataset: h5py.Dataset, notes: Notes) -> None:
+    """What HDF5 has no type for, such as nested objects, is kept as JSON."""
+    for name, value in notes.attributes.items():
+        try:
+            dataset.attrs[name] = value
+        except (TypeError, ValueError):
+            dataset.attrs[name] = json.dumps(value)
+    for dimension, name in zip(dataset.dims, notes.axis_names, strict=True):
+        if name:
+            dimension.label = name
+
 
 @dataclass(frozen=True)
 class Heritage:
     """An origin whose dataset is open."""
 
     source: h5py.Dataset
-    axes: Sequence[int | None]
-    computed: bool
+    origin: Origin
+
+    @property
+    def axes(self) -> Sequence[int | None]:
+        return self.origin.axes
 
     def creation_options(self, keep_filters: bool) -> dict[str, Any]:
         """Keywords for `create_dataset`, for a transpose."""
@@ -84,17 +140,12 @@ class Heritage:
             for axis in self.axes
         ]
 
-    def _still_holds(self, name: str) -> bool:
-        if self.computed and name in OF_VALUES:
-            return False
-        return name not in SCALE_LINKS and not (None in self.axes and name in OF_POSITIONS)
-
     def annotate(self, target: h5py.Dataset, same_file: bool) -> None:
         """References lead into their own file, so only a dataset in (a copy of) that file can keep them."""
         import h5py
 
         attributes = self.source.attrs
-        for name in filter(self._still_holds, attributes):
+        for name in filter(self.origin.still_holds, attributes):
             stored = attributes.get_id(name)
             if stored.get_type().detect_class(h5py.h5t.REFERENCE) and not same_file:
                 warnings.warn(
@@ -106,7 +157,7 @@ class Heritage:
             if name in PER_AXIS and stored.shape == (len(self.axes),):
                 value = value[list(self.axes)]
             target.attrs.create(name, value, dtype=stored.dtype)
-        if self.computed and "MATLAB_class" in attributes and target.dtype != "float16":
+        if self.origin.computed and "MATLAB_class" in attributes and target.dtype != "float16":
             name = target.dtype.name
             target.attrs["MATLAB_class"] = np.bytes_(MATLAB_CLASSES.get(name, name))
         for dimension, paths in zip(target.dims, self.scale_names(), strict=True):

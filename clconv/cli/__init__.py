@@ -1,0 +1,82 @@
+"""The command line: parse, call, print. Heavy imports wait until a command runs, so help is quick."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Option
+
+from clconv import report
+from clconv.cli import jobs, listings, trials
+from clconv.errors import Error, Interrupted, explained
+
+INTERRUPTED = Interrupted.exit_code
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (
+    jobs.run,
+    jobs.filter_,
+    jobs.transpose,
+    trials.bench,
+    trials.tune,
+    listings.devices,
+    listings.info,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Print the version and exit.")] = False,
+) -> None:
+    """Convolve, filter and transpose tensors in npy, HDF5 and Zarr files on any OpenCL device."""
+    if version:
+        from importlib import metadata
+
+        report.show(f"clconv {metadata.version('clconv')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        report.put(context.get_help() + "\n")
+
+
+def invoke(arguments: list[str]) -> int:
+    """Run a command and give its exit code. A failure or a warning is one line on stderr."""
+    try:
+        with warnings.catch_warnings(), explained():
+            warnings.showwarning = lambda message, *_: report.say(f"Warning: {message}")
+            code = int(app(arguments, prog_name="clconv", standalone_mode=False, obj=arguments) or 0)
+    except typer.TyperException as error:
+        report.say(f"Error: {error.format_message().rstrip('.')}. See --help.")
+        return error.exit_code
+    except Interrupted as interrupt:
+        report.say(str(interrupt))
+        return INTERRUPTED
+    except Error as error:
+        report.say(f"Error: {error}")
+        return error.exit_code
+    except KeyboardInterrupt:
+        code = INTERRUPTED
+    if code == INTERRUPTED:
+        report.say("Interrupted.")
+    return code
+
+
+def main() -> NoReturn:
+    # Leaving by an exception removes a half-written draft, where the default action would not.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold letters that the locale lacks
+    code = invoke(sys.argv[1:])
+    if code == INTERRUPTED:
+        sys.stdout.flush()
+        os._exit(code)  # a kernel cannot be stopped, and an orderly exit would wait for it
+    sys.exit(code)

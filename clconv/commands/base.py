@@ -1,0 +1,118 @@
+"""What the commands that run jobs have in common: a team, and the way from an order to an output."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from clconv import files, report, selector, teams
+from clconv.commands import reports
+from clconv.commands.settings import Settings
+from clconv.errors import Error
+from clconv.files import output
+from clconv.files.output import Form, Output
+from clconv.files.tensor import Tensor
+from clconv.job.base import Job
+from clconv.job.memory import check_triable
+from clconv.problem import Problem
+from clconv.report import jobs
+from clconv.stream.orders import Order, Tally
+from clconv.timing import Timeline
+
+
+class Command(ExitStack):
+    """One use of a command. Whatever can be refused without a device is refused before one is opened."""
+
+    def __init__(self, kind: type[Problem], settings: Settings) -> None:
+        super().__init__()
+        self.settings, self.tally = settings, Tally()
+        self.wanted = selector.wish(settings.algo, settings.solver, kind)
+        self.compression = output.compression_named(settings.compress)
+        self._team: teams.Team | None = None
+        self._tuned: set[Hashable] = set()
+
+    @property
+    def team(self) -> teams.Team:
+        if self._team is None:
+            given = self.settings
+            with self.tally.timeline.stage("open device"):
+                self._team = self.enter_context(
+                    teams.assembled(given.device, given.workers, given.scheduler, given.max_memory)
+                )
+        return self._team
+
+    def output_at(self, path: Path, name: str | None, nbytes: int) -> Output:
+        return output.named(path, name, nbytes, self.settings.force, self.compression, self.settings.command)
+
+    def check_report(self, in_use: Sequence[Tensor | Output | None]) -> None:
+        reports.check_report(self.settings.report_file, self.settings.force, [e.path for e in in_use if e])
+
+    def carry_out(
+        self, order: Order, target: Output | None, form: Form, tally: Tally, title: str | None
+    ) -> None:
+        """A progress bar has this title, if any."""
+        settings, timeline = self.settings, tally.timeline
+        tuning = replace(settings, quiet=settings.quiet or title is None) if settings.tune else None
+        tally.add(self.team.ask(partial(plan, order, None if order.key in self._tuned else tuning)))
+        self._tuned |= {order.key} if tuning else set()
+        if target is None or settings.dry_run:
+            return
+        with ExitStack() as closing:
+            if is_cut := len(order) > 1:
+                with timeline.stage("read"):
+                    source = closing.enter_context(files.in_any_order(order.source, target.folder))
+                order = replace(order, source=source)
+            shown = bool(title) and is_cut and not settings.quiet
+            advance = closing.enter_context(report.progress(title or "", shown, order.source.nbytes))
+            self.team.carry_out(order, closing.enter_context(target.writing(form)), tally, advance)
+            with timeline.stage("write"):
+                closing.close()
+        tally.record["output"] = target.label
+
+    def record_of(self, tally: Tally) -> report.Record:
+        settings = self.settings
+        record = tally.record | jobs.timing_record(tally.timeline)
+        if settings.dry_run:
+            return record | {"kernel_ms": None, "stages": []}
+        if self._team and not isinstance(self._team, teams.Solo):
+            record |= jobs.sharing_record(tally.shares)
+        return record | (jobs.check_record(tally.check) if settings.check else {})
+
+    def publish(self) -> None:
+        settings, record = self.settings, self.record_of(self.tally)
+        if settings.report_file is not None and not settings.dry_run:
+            reports.save_report(settings.report_file, record, jobs.stage_rows(record))
+        if settings.json:
+            report.show_json(record)
+        elif not settings.quiet:
+            jobs.show_job(record)
+
+
+def plan(order: Order, tuning: Settings | None, member: teams.Member) -> Tally:
+    tally = Tally()
+    station = member.station(order, tally.timeline)
+    if tuning:
+        tune(tuning, station.job, tally.timeline)
+    tally.record = order.describe(station)
+    return tally
+
+
+def tune(settings: Settings, job: Job[Any], timeline: Timeline) -> None:
+    """Answer --tune. What keeps a job from being tuned does not keep it from running."""
+    from clconv.trials.lab import Lab
+    from clconv.trials.search import USUAL_SECONDS, Search
+
+    with timeline.stage("tune"):
+        search = Search(job.problem, job.device, job.wanted)
+        try:
+            check_triable(job.problem, job.device)
+            with Lab(job.context) as lab, report.progress("Tuning", not settings.quiet) as advance:
+                search.run(lab, settings.budget or USUAL_SECONDS, advance)
+        except Error as error:
+            warnings.warn(f"--tune stops here. {error}", stacklevel=1)
+        job.adopt(search.ranking)

@@ -1,0 +1,170 @@
+"""`run` and `filter` with `--out-dir`: many inputs, of which a bad one stops no other."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from clconv import report, teams
+from clconv.commands import reports
+from clconv.commands.sums import SumCommand
+from clconv.errors import Error, InputError, Interrupted, TeamLost, explained
+from clconv.files import hdf5, patterns, values
+from clconv.files.output import Exists, places
+from clconv.files.output.gathering import Gathering, gathering
+from clconv.files.output.places import Place
+from clconv.files.output.to_hdf5 import Hdf5Output
+from clconv.files.tensor import Tensor
+from clconv.report import many
+from clconv.report.many import Outcome
+from clconv.stream.orders import Tally
+
+MOST_AT_ONCE = 32  # inputs, each with a thread that waits for the team
+
+
+@dataclass(frozen=True)
+class Entry:
+    source: Tensor
+    place: Place
+    outcome: Outcome
+
+
+class Many:
+    def __init__(self, command: SumCommand, folder: Path, out_format: str | None, skips: bool) -> None:
+        self.command, self.settings, self.folder, self.skips = command, command.settings, folder, skips
+        self.kind = places.format_named(out_format)
+        self.outcomes: list[Outcome] = []
+        if skips and self.settings.force:
+            raise InputError("--skip-existing keeps an output, and --force replaces it. Give one of the two.")
+
+    def run(self, specs: Sequence[str]) -> None:
+        entries = self._entries([spec for given in specs for spec in patterns.specs_in(given)])
+        sources = [each.source for each in entries]
+        places.check_distinct(sources, [each.place for each in entries])
+        self._make_folder()
+        self.command.check_report([*sources, *self.command.parameters])
+        if entries:
+            team, done = self.command.team, count(1)
+            with report.progress(self.command.title, not self.settings.quiet) as advance:
+                for path, group in self._grouped(entries).items():
+                    self._run_group(team, path, group, lambda: advance(next(done) / len(entries)))
+        self._publish()
+
+    def _entries(self, specs: Sequence[str]) -> list[Entry]:
+        """A tensor that is named twice is taken once."""
+        entries: dict[Tensor, Entry] = {}
+        for spec in specs:
+            with noting_failure(unmatched := Outcome(spec)):
+                for source in patterns.tensors_in(spec):
+                    if source not in entries:
+                        place = places.place_for(source, self.folder, self.kind)
+                        entries[source] = Entry(source, place, Outcome(source.label))
+                        self.outcomes.append(entries[source].outcome)
+            if unmatched.failure:
+                self.outcomes.append(unmatched)
+        return [*entries.values()]
+
+    def _make_folder(self) -> None:
+        try:
+            if not self.settings.dry_run:
+                self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"--out-dir {self.folder} cannot be made: {error.strerror}. Choose another."
+            ) from None
+
+    def _grouped(self, entries: Sequence[Entry]) -> dict[Path | None, list[Entry]]:
+        """By the HDF5 file that they share, if any."""
+        by_path: dict[Path, list[Entry]] = {}
+        for entry in entries:
+            by_path.setdefault(entry.place.path, []).append(entry)
+        groups: dict[Path | None, list[Entry]] = {None: []}
+        for path, group in by_path.items():
+            is_shared = len(group) > 1 and path.suffix.lower() in hdf5.SUFFIXES and not self.settings.dry_run
+            groups.setdefault(path if is_shared else None, []).extend(group)
+        return groups
+
+    def _run_group(
+        self, team: teams.Team, path: Path | None, group: Sequence[Entry], tick: Callable[[], None]
+    ) -> None:
+        whole = Outcome(str(path))
+        with noting_failure(whole), gathering(path) if path else nullcontext() as gathered:
+
+            def run_one(entry: Entry) -> None:
+                with noting_failure(entry.outcome):
+                    self._run_entry(entry, gathered)
+                tick()
+
+            run_each(team, run_one, group)
+        for outcome in (each.outcome for each in group if whole.failure and not each.outcome.skipped):
+            outcome.record, outcome.failure = None, outcome.failure or whole.failure
+
+    def _run_entry(self, entry: Entry, gathered: Gathering | None) -> None:
+        command, tally, target = self.command, Tally(), None
+        recipe = command.recipe_for(values.computable(entry.source))
+        if self.folder.is_dir():  # which a dry run does not make it
+            target = command.output_at(*entry.place, recipe.problem.tensor_bytes["output"])
+            try:
+                command.check_target(recipe, target)
+            except Exists as error:
+                if not self.skips:
+                    raise InputError(f"{error.cause} Add --skip-existing to keep it, or --force.") from None
+                entry.outcome.skipped = True
+                return
+            if gathered and isinstance(target, Hdf5Output):
+                target = gathered.admit(target)
+        command.follow(recipe, target, tally, None)
+        entry.outcome.record = command.record_of(tally)
+        command.tally.add(tally)
+
+    def _publish(self) -> None:
+        settings = self.settings
+        record = many.record_of(self.outcomes, self.command.record_of(self.command.tally))
+        if settings.report_file is not None and not settings.dry_run:
+            reports.save_report(settings.report_file, record, many.rows_of(self.outcomes))
+        try:
+            if settings.json:
+                report.show_json(record)
+            elif not settings.quiet:
+                many.show_outcomes(self.outcomes, record)
+        finally:
+            for outcome in (each for each in self.outcomes if each.failure):
+                report.say(f"Failed: {outcome.input}: {outcome.failure}")
+        if failures := [each.failure for each in self.outcomes if each.failure]:
+            kind = InputError if all(isinstance(each, InputError) for each in failures) else Error
+            raise kind(
+                f"{len(failures)} of {len(self.outcomes)} inputs failed. See to those, and run the command "
+                "again with --skip-existing."
+            )
+
+
+@contextmanager
+def noting_failure(outcome: Outcome) -> Iterator[None]:
+    """Only what would fail every other input too ends the command."""
+    try:
+        with explained():
+            yield
+    except (Interrupted, TeamLost):
+        raise
+    except Error as error:
+        # Its traceback would keep the job's buffers alive.
+        outcome.failure = (InputError if isinstance(error, InputError) else Error)(str(error))
+
+
+def run_each(team: teams.Team, run_one: Callable[[Entry], None], entries: Sequence[Entry]) -> None:
+    """Small inputs are one piece each, so it takes several at once to keep a team busy."""
+    if isinstance(team, teams.Solo):
+        for entry in entries:
+            run_one(entry)
+        return
+    threads = ThreadPoolExecutor(min(MOST_AT_ONCE, 2 * team.size))
+    try:
+        for _ in threads.map(run_one, entries):
+            pass
+    except BaseException:
+        team.halted.set()
+        raise
+    finally:
+        threads.shutdown(cancel_futures=True)

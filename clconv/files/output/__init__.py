@@ -1,0 +1,45 @@
+"""Where a result goes: checked before the work starts, and written so that nothing is lost."""
+
+from pathlib import Path
+
+from clconv import files
+from clconv.describe.values import choice
+from clconv.errors import InputError
+from clconv.files import atomic, filters, hdf5, npy, zarr
+from clconv.files.output.base import Exists, Form, Opener, Output, Sink
+from clconv.files.output.inherit import Origin
+from clconv.files.output.to_hdf5 import Hdf5Output
+from clconv.files.output.to_npy import NpyOutput
+from clconv.files.output.to_zarr import ZarrOutput
+from clconv.files.tensor import Format
+
+__all__ = ["Exists", "Form", "Opener", "Origin", "Output", "Sink", "compression_named", "named"]
+
+KINDS: dict[Format, type[Output]] = {npy: NpyOutput, hdf5: Hdf5Output, zarr: ZarrOutput}
+USUAL_NAME = "data"
+
+
+def compression_named(name: str | None) -> str | None:
+    return None if name is None else choice("--compress", name, filters.COMPRESSIONS)
+
+
+def named(
+    path: Path, name: str | None, nbytes: int, force: bool, compression: str | None, command: str
+) -> Output:
+    """Settle the format, by an existing file's content and then by the suffix."""
+    kind = files.content_of(path) or next(
+        (each for each in KINDS if path.suffix.lower() in each.SUFFIXES), None
+    )
+    atomic.check_writable(path, as_folder=kind is zarr)
+    if kind is None or kind not in KINDS:
+        raise InputError(f"{path} would not be npy, HDF5 or Zarr. Choose a new .npy, .h5 or .zarr name.")
+    with files.reading(path):
+        is_group = kind is hdf5 or (kind is zarr and zarr.metadata_of(path)["node_type"] == "group")
+    if is_group or (name and kind is zarr):
+        given, name = (
+            name,
+            "/".join(part for part in (name or USUAL_NAME).split("/") if part not in ("", ".")),
+        )
+        if not name or not name.isprintable():
+            raise InputError(f"{path}::{given} does not name a dataset. Write it as {path}::NAME.")
+    return KINDS[kind](path, name, force, compression, nbytes, command)

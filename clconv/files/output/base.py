@@ -1,0 +1,140 @@
+"""What all outputs have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clconv import boxes
+from clconv.errors import InputError
+from clconv.files import atomic
+from clconv.files.output.inherit import Origin
+from clconv.files.tensor import Tensor, Writer
+
+FORMAT_VERSION = 1  # of what an HDF5 or Zarr output holds; kept in its attribute `clconv_format`
+
+Opener = Callable[[], AbstractContextManager[Writer]]
+
+
+class Exists(InputError):
+    """The output is there already. The argument is its label."""
+
+    def __str__(self) -> str:
+        return f"{self.cause} Add --force to replace it, or choose another output."
+
+    @property
+    def cause(self) -> str:
+        return f"{self.args[0]} exists."
+
+
+class Form(NamedTuple):
+    """What an output is to hold."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...] | None
+    origin: Origin
+
+
+class Sink(NamedTuple):
+    """An output that is being written. With an `opener` to send them, other processes can write too."""
+
+    write: Writer
+    opener: Opener | None = None
+
+
+@dataclass(frozen=True)
+class Output(ABC):
+    """A file, or with a `name`, that one tensor in it."""
+
+    path: Path
+    name: str | None
+    force: bool
+    compression: str | None  # None keeps that of the tensor that is transposed
+    nbytes: int
+    command: str  # that made it
+
+    chunk_bytes: ClassVar[int] = 0  # to aim at, if the format has chunks
+    needs_chunks: ClassVar[bool] = False
+
+    @property
+    def label(self) -> str:
+        return Tensor(self.path, self.name).label
+
+    @property
+    def folder(self) -> Path:
+        return self.path.resolve().parent
+
+    @property
+    def compresses(self) -> bool:
+        return self.compression not in (None, "none")
+
+    @property
+    def stamp(self) -> dict[str, Any]:
+        return {"clconv_format": FORMAT_VERSION, "clconv_command": self.command}
+
+    def suited(self, chunks: tuple[int, ...], shape: Sequence[int], item_bytes: int) -> tuple[int, ...]:
+        """An input's chunks, or multiples of them where those are too small for the format."""
+        return chunks
+
+    def chunks_for(
+        self, sides: Sequence[int], shape: Sequence[int], item_bytes: int, wished: tuple[int, ...] | None
+    ) -> tuple[int, ...] | None:
+        """Chunks that no two blocks of these sides share, if any are needed or wished for."""
+        if not (self.chunk_bytes and all(shape)):
+            return None
+        if not (wished or self.needs_chunks or self.compresses or boxes.runs(sides, shape) > 1):
+            return None
+        most = (
+            self.suited(wished, shape, item_bytes)
+            if wished
+            else boxes.slab(sides, self.chunk_bytes // item_bytes)
+        )
+        return tuple(
+            min(limit, side) if side == extent else next(n for n in range(limit, 0, -1) if side % n == 0)
+            for limit, side, extent in zip(most, sides, shape, strict=True)
+        )
+
+    @abstractmethod
+    def writing(self, form: Form) -> AbstractContextManager[Sink]:
+        """Write a box at a time. The output appears when all have been written.
+
+        Another command may get there meanwhile, so the place is checked again, under a lock.
+        """
+
+    @abstractmethod
+    def check_form(self, rank: int, dtype: np.dtype[Any]) -> None:
+        """Refuse what the format cannot hold."""
+
+    def check(
+        self, shape: Sequence[int], dtype: DTypeLike, inputs: Sequence[Tensor], or_else: str = ""
+    ) -> None:
+        """All that can be known before the work starts."""
+        self.check_replaceable(inputs, or_else)
+        self.check_form(len(shape), np.dtype(dtype))
+        self.check_room()
+
+    def check_room(self) -> None:
+        atomic.check_room(self.path, self.nbytes)
+
+    def check_replaceable(self, inputs: Sequence[Tensor] = (), or_else: str = "") -> None:
+        """`or_else` ends the advice for an output that is one of the inputs."""
+        taken, overwritten = self._in_the_way(inputs)
+        if overwritten:
+            raise InputError(
+                f"The output {self.label} is the same as {overwritten[0].label}, which would be lost. "
+                f"Choose another output{or_else}."
+            )
+        if taken and not self.force:
+            raise Exists(taken)
+
+    def _in_the_way(self, inputs: Sequence[Tensor]) -> tuple[str | None, list[Tensor]]:
+        """The label of what would be replaced, if anything, and the inputs that would go with it."""
+        if not self.path.exists():
+            return None, []
+        return str(self.path), [each for each in inputs if each.path.samefile(self.path)]

@@ -1,0 +1,133 @@
+"""A Zarr array as the output: a store by itself, or with a name, in a group."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from operator import mul
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clconv import boxes, files
+from clconv.boxes import Box
+from clconv.errors import InputError, import_extra
+from clconv.files import atomic, zarr
+from clconv.files.output.base import Form, Output, Sink
+from clconv.files.tensor import Bytes, Tensor, Writer
+from clconv.integers import ceil_div
+
+SMALL_FILE, MOST_SMALL_FILES = 2**18, 2**12
+LEVELS = {"gzip": 4, "zstd": 3}  # as for HDF5
+
+
+@dataclass(frozen=True)
+class ZarrOutput(Output):
+    chunk_bytes = 2**22  # each is a file
+    needs_chunks = True
+
+    def __post_init__(self) -> None:
+        import_extra("zarr", "zarr")
+        if self.compresses and self.compression not in LEVELS:
+            raise InputError(f"Zarr has no {self.compression}. Use --compress zstd or gzip.")
+
+    @property
+    def _folders(self) -> list[Path]:
+        """From the store down to the array."""
+        parts = zarr.parts_of(self.name)
+        return [self.path.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
+
+    def suited(self, chunks: tuple[int, ...], shape: Sequence[int], item_bytes: int) -> tuple[int, ...]:
+        nbytes = prod(chunks) * item_bytes
+        if nbytes >= SMALL_FILE or boxes.count(shape, chunks) <= MOST_SMALL_FILES:
+            return chunks
+        counts = boxes.slab([*map(ceil_div, shape, chunks)], self.chunk_bytes // nbytes)
+        return tuple(map(mul, chunks, counts))
+
+    def check_form(self, rank: int, dtype: np.dtype[Any]) -> None:
+        if dtype.kind not in "biufc" or dtype.char in "gG":
+            raise InputError(f"Zarr has no standard type for items of {dtype}. Write an .npy file.")
+
+    def _in_the_way(self, inputs: Sequence[Tensor]) -> tuple[str | None, list[Tensor]]:
+        *groups, place = self._folders
+        with files.reading(self.path):
+            for group in groups:
+                if is_taken(group) and zarr.metadata_of(group)["node_type"] != "group":
+                    raise InputError(f"{group} is not a Zarr group. Choose another output than {self.label}.")
+            if not is_taken(place):
+                return None, []
+            if zarr.metadata_of(place)["node_type"] != "array":
+                raise InputError(f"{self.label} is not a Zarr array, so it is kept. Choose another output.")
+        places = (zarr.folder_of(each) if each.path.is_dir() else each.path for each in inputs)
+        inside = (each.resolve().is_relative_to(place.resolve()) for each in places)
+        return self.label, [each for each, is_inside in zip(inputs, inside, strict=True) if is_inside]
+
+    @contextmanager
+    def writing(self, form: Form) -> Iterator[Sink]:
+        *groups, place = self._folders
+        version = zarr.metadata_of(self.path).get("zarr_format", 3) if groups else 3
+
+        def settle(draft: Path) -> None:
+            self.check_replaceable()
+            for leftover in draft.rglob("*.partial"):  # of a worker that died
+                leftover.unlink()
+            for group in groups:
+                import_extra("zarr", "zarr").open_group(group, mode="a", zarr_format=version)
+
+        with atomic.replacing_folder(place, self.path, settle) as draft:
+            self._create(draft, form, version)
+            with opened(draft) as write:
+                yield Sink(write, partial(opened, draft))
+        with atomic.locked(self.path):
+            for group in filter(is_consolidated, groups):
+                import_extra("zarr", "zarr").consolidate_metadata(group)
+
+    def _create(self, draft: Path, form: Form, version: int) -> None:
+        attributes, axis_names = form.origin.notes()
+        compression = self.compression or ("zstd" if form.origin.tensor.compression else "none")
+        level = {"level": LEVELS.get(compression)}
+        # These are the places where xarray looks.
+        options: dict[str, Any]
+        compressor: dict[str, Any]
+        if version == 2:
+            options = {"fill_value": attributes.pop("_FillValue", None)}
+            attributes |= {zarr.AXIS_NAMES: axis_names} if all(axis_names) else {}
+            compressor = {"id": compression, **level}
+        else:
+            options = {"dimension_names": [name or None for name in axis_names] if any(axis_names) else None}
+            if form.dtype.kind == "f" and isinstance(mark := attributes.get("_FillValue"), int | float):
+                attributes["_FillValue"] = base64.b64encode(np.array(mark, "<f8").tobytes()).decode()
+            compressor = {"name": compression, "configuration": level}
+        import_extra("zarr", "zarr").create_array(
+            draft,
+            shape=form.shape,
+            dtype=form.dtype,
+            chunks=form.chunks or (1,) * len(form.shape),
+            compressors=None if compression == "none" else compressor,
+            attributes=attributes | self.stamp,
+            zarr_format=version,
+            **options,
+        )
+
+
+def is_taken(place: Path) -> bool:
+    """An empty folder is not."""
+    return any(place.iterdir()) if place.is_dir() else place.exists()
+
+
+def is_consolidated(group: Path) -> bool:
+    """Whether it keeps a copy of its members' metadata, which readers trust."""
+    return (group / ".zmetadata").is_file() or bool(zarr.metadata_of(group).get("consolidated_metadata"))
+
+
+def opened(draft: Path) -> nullcontext[Writer]:
+    # Left to itself, zarr would compare each chunk with the fill value.
+    array = zarr.open_array(draft, "r+").with_config({"write_empty_chunks": True})
+
+    def write(box: Box, data: Bytes) -> None:
+        array[boxes.slices(box)] = data.view(array.dtype).reshape(boxes.shape_of(box))
+
+    return nullcontext(write)

@@ -1,0 +1,97 @@
+"""An order is a file's job as data: any thread or process with a device can carry out some of its blocks."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from clconv import reference
+from clconv.boxes import Box
+from clconv.files.tensor import Tensor, Writer
+from clconv.job.base import Job
+from clconv.timing import Timeline
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import Context
+
+Advance = Callable[[float], None]  # is told the share of the work that is done
+Tick = Callable[[], None]  # is told of each finished block
+
+LEAST_BLOCK_WORK = 2**28  # flops, with 8 for each byte; handing out less would take longer than doing it
+ADDING = Lock()
+
+
+class Share(NamedTuple):
+    """Who did some blocks, and how."""
+
+    worker: str
+    device: str
+    solver: str
+
+
+@dataclass
+class Tally:
+    """What has come of some blocks. `record` describes the plan."""
+
+    timeline: Timeline = field(default_factory=Timeline)
+    check: reference.Check = field(default_factory=lambda: reference.together([]))
+    shares: Counter[Share] = field(default_factory=Counter)
+    record: dict[str, Any] = field(default_factory=dict)
+
+    def add_check(self, check: reference.Check) -> None:
+        with ADDING:
+            self.check = reference.together([self.check, check])
+
+    def add(self, other: Tally) -> None:
+        for stage in other.timeline.stages:
+            self.timeline.add(stage)
+        self.add_check(other.check)
+        self.shares.update(other.shares)
+        self.record |= other.record
+
+
+class Station(Protocol):
+    """A device that is set up for an order."""
+
+    @property
+    def job(self) -> Job[Any]:
+        """That of the largest block."""
+
+    def stream(self, source: Tensor, blocks: Iterable[Box], write: Writer, tally: Tally, tick: Tick) -> None:
+        """Read, compute and write these blocks. One that fails its check is counted, and raises an error."""
+
+
+@dataclass(frozen=True)
+class Order(ABC):
+    """It has a box for each block. `describe` makes the record of a station's plan."""
+
+    source: Tensor
+    describe: Callable[[Any], dict[str, Any]]
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Box]: ...
+
+    @property
+    @abstractmethod
+    def key(self) -> Hashable:
+        """One station serves all of a command's orders that have the same."""
+
+    @property
+    @abstractmethod
+    def block_bytes(self) -> int:
+        """Of the largest block's output."""
+
+    @abstractmethod
+    def set_up(self, context: Context) -> Station:
+        """Plan, so that a refusal comes before anything is written."""
+
+
+def worthwhile_blocks(flops: int, nbytes: int, wanted: int) -> int:
+    return max(1, min(wanted, (flops + 8 * nbytes) // LEAST_BLOCK_WORK))

@@ -1,0 +1,108 @@
+"""Transpose the blocks of a file, one after the other, within a memory budget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clconv import boxes, files, reference, selector
+from clconv.boxes import Box
+from clconv.errors import Error, InputError, size_text
+from clconv.files.tensor import Bytes, Tensor, Writer
+from clconv.job.memory import least_block, limited
+from clconv.job.transpose import TransposeJob
+from clconv.ops.transpose.site import SCRATCH_SHARE
+from clconv.problem import Transpose
+from clconv.problem.transpose import permuted
+from clconv.stream.orders import Tally, Tick
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import Context
+
+LARGEST_BLOCK = 2**31  # larger ones gain nothing, and the progress bar would stand still
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What a budget allows. `problem` is the whole file's, with the axes in the order of their storage."""
+
+    problem: Transpose
+    wanted: selector.Wish
+    budget: int
+    check: bool = False
+    repeat: int = 1
+
+    @property
+    def kept_copies(self) -> int:
+        """Beyond the plan's: a block's input to check against, and its result while passes repeat."""
+        return self.check + (self.repeat > 1)
+
+    def holds_all(self) -> bool:
+        """Whether the whole array fits, in place if that is allowed."""
+        must_copy = self.wanted.names == selector.wish("copy", kind=Transpose).names
+        copies = 2 if must_copy else 1 + 1 / SCRATCH_SHARE
+        return self.problem.nbytes * (copies + self.kept_copies) <= self.budget
+
+    @property
+    def block_bytes(self) -> int:
+        """The size of a block that leaves room for its transpose, and for a third copy on its way."""
+        return min(self.budget // (3 + self.check), LARGEST_BLOCK)
+
+    def require_blocks(self, least_bytes: int = 0) -> None:
+        """Refuse a budget that would cut the file into crumbs."""
+        least = max(least_bytes, least_block(self.problem.nbytes), self.problem.dtype.itemsize)
+        if self.block_bytes < least:
+            raise InputError(
+                f"This job needs {size_text(least * (3 + self.check))} of memory, but may use only "
+                f"{size_text(self.budget)}. Raise --max-memory."
+            )
+
+
+class Transposer:
+    """A job for each shape of block, the largest first."""
+
+    def __init__(self, allowance: Allowance, context: Context, shapes: Iterable[tuple[int, ...]]) -> None:
+        self.allowance, self.problem = allowance, allowance.problem
+        self.jobs = {}
+        for shape in shapes:
+            block = replace(self.problem, shape=shape)
+            device = limited(context.device, allowance.budget - block.nbytes * allowance.kept_copies)
+            self.jobs[shape] = TransposeJob(block, context, allowance.wanted, device)
+
+    @property
+    def job(self) -> TransposeJob:
+        return next(iter(self.jobs.values()))
+
+    def transpose(self, shape: tuple[int, ...], data: Bytes, tally: Tally) -> Bytes:
+        """A block's transpose. Its data is used up."""
+        job, checks = self.jobs[shape], self.allowance.check
+        result = job.run(data, tally.timeline, overwrite=not checks, repeat=self.allowance.repeat)
+        if checks:
+            with tally.timeline.stage("check"):
+                tally.add_check(check := reference.check_transpose(job.problem, data, result))
+            if check.fault:
+                raise Error(
+                    f"The check failed: {check.fault}. They were not written. Try another --algo or --device."
+                )
+        return result
+
+    def stream(self, source: Tensor, blocks: Iterable[Box], write: Writer, tally: Tally, tick: Tick) -> None:
+        timeline = tally.timeline
+        with ExitStack() as closing:
+            with timeline.stage("read"):
+                read = closing.enter_context(files.read_blocks(source))
+            for box in blocks if self.problem.nbytes else ():
+                shape = boxes.shape_of(box)
+                data = np.empty(prod(shape) * self.problem.dtype.itemsize, np.uint8)
+                with timeline.stage("read", data.nbytes):
+                    read(box, data)
+                data = self.transpose(shape, data, tally)
+                with timeline.stage("write", data.nbytes):
+                    write(permuted(box, self.problem.axes), data)
+                del data  # before the next block is read
+                tick()

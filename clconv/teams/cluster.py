@@ -1,0 +1,129 @@
+"""The client of a Dask cluster. Dask places the pieces, and runs those of a lost worker again."""
+
+from __future__ import annotations
+
+import logging
+import uuid
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+from clconv.errors import Error, InputError, TeamLost, first_line, import_extra
+from clconv.files.output import Opener, Sink
+from clconv.stream.orders import Advance, Order, Tally
+from clconv.teams import remote
+from clconv.teams.base import Answer, Member
+from clconv.teams.pools import Done, Pool
+
+CONNECT_SECONDS = 5
+WORKER_SECONDS = 10  # for the first to join
+WIND_DOWN_SECONDS = 30  # Dask cannot stop a piece that has begun
+
+
+@contextmanager
+def joined(address: str, device: str | None, max_memory: int | None) -> Iterator[Cluster]:
+    """`max_memory` is each worker's."""
+    distributed = import_extra("distributed", "dask")
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures come to us as exceptions too
+    with ExitStack() as closing:
+        try:
+            distributed.comm.addressing.get_address_host_port(address)
+        except (ValueError, AssertionError, NotImplementedError):
+            raise InputError(
+                f"--scheduler takes an address such as tcp://host:8786, not {address!r}."
+            ) from None
+        try:
+            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except Exception as error:
+            raise Error(
+                f"No Dask scheduler answers at {address} ({first_line(error)}). Check the address, and that "
+                "`dask scheduler` runs there."
+            ) from error
+        closing.enter_context(client)
+        try:
+            client.wait_for_workers(1, WORKER_SECONDS)
+        except TimeoutError:
+            raise Error(f"The scheduler has no workers. Start some with: dask worker {address}") from None
+        closing.callback(dismiss, client)
+        yield Cluster(client, device, max_memory)
+
+
+def dismiss(client: Any) -> None:
+    with suppress(Exception):  # the cluster may have gone
+        client.run(remote.leave, callback_timeout=CONNECT_SECONDS)
+
+
+@contextmanager
+def cluster_errors() -> Iterator[None]:
+    """A piece's own failures pass as they are."""
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm.core import CommClosedError
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise Error(
+            "Workers died on one piece again and again. Lower --max-memory, or look at their logs."
+        ) from error
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise TeamLost("The scheduler has gone. Start it, and run the command again.") from error
+    except (Error, OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise Error(
+            f"The cluster failed ({first_line(error)}). Install the same clconv and Dask for the scheduler "
+            "and the workers as here."
+        ) from error
+
+
+class Cluster(Pool):
+    """It is sized for the workers that are there at the start. Those that join later get pieces too."""
+
+    def __init__(self, client: Any, device: str | None, max_memory: int | None) -> None:
+        with cluster_errors():
+            workers = client.scheduler_info(n_workers=-1)["workers"].values()
+            places, on_host = {}, Counter[str]()
+            for worker in sorted(workers, key=lambda each: str(each["name"]).zfill(9)):
+                places[worker["name"]] = on_host[worker["host"]]
+                on_host[worker["host"]] += 1
+            self._seating = remote.Seating(uuid.uuid4().hex, metadata.version("clconv"), device, places)
+            offers = client.run(remote.introduce, self._seating, on_error="return")
+            for offer in offers.values():
+                if isinstance(offer, Exception) and not isinstance(offer, OSError):  # which means it has died
+                    raise offer
+        present = [each for each in offers.values() if isinstance(each, remote.Offer)]
+        if not present:
+            raise Error("No worker answers. Look at their logs.")
+        if max_memory is None:
+            max_memory = min(each.budget(max(on_host.values())) for each in present)
+        super().__init__([each.device for each in present], max_memory)
+        self._executor = client.get_executor(pure=False)
+
+    def submit(self, task: Callable[[Member], Answer]) -> Future[Any]:
+        with cluster_errors():
+            future: Future[Any] = self._executor.submit(partial(remote.perform, self._seating, task))
+        return future
+
+    def result(self, future: Future[Any]) -> Any:
+        with cluster_errors():
+            answer, cautions = future.result()
+        for caution in cautions:
+            warnings.warn(caution, RuntimeWarning, stacklevel=1)
+        return answer
+
+    def opener_of(self, sink: Sink) -> Opener | None:
+        return sink.opener
+
+    def carry_out(self, order: Order, sink: Sink, tally: Tally, advance: Advance) -> None:
+        super().carry_out(replace(order, source=order.source.from_anywhere()), sink, tally, advance)
+
+    def give_up(self, under_way: set[Future[Done]]) -> None:
+        for future in wait(under_way, WIND_DOWN_SECONDS).not_done:
+            future.cancel()
