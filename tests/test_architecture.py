@@ -8,7 +8,7 @@ from support import ROOT
 LAYERS = [
     "__main__", "cli", "commands", "report", "__init__", "api", "trials", "teams", "stream", "job",
     "selector", "files", "runtime", "reference", "ops", "describe", "timing", "plan", "problem",
-    "boxes", "integers", "child", "device", "errors",
+    "boxes", "integers", "child", "device", "errors", "version",
 ]  # fmt: skip
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections import namedtuple
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from clconv.runtime.source import expand
 
 GPU = recorded_device("h100")
 CPU = replace(GPU, name="Some CPU", type="cpu")
+Opened = namedtuple("Opened", "index device")
 
 
 def driver(*devices):
@@ -60,11 +62,50 @@ def test_a_driver_listed_twice_counts_once_but_twin_cards_both_count_and_come_fi
 
 
 @pytest.mark.parametrize(
-    ("choice", "indices"), [(None, [0, 1]), (1, [1]), ("CPU", [1]), ("h100", [0]), ("100", [0])]
+    ("choice", "indices"),
+    [
+        (None, [0, 1]),
+        (1, [1]),
+        ("CPU", [1]),
+        ("h100", [0]),
+        ("100", [0]),
+        ("cpu, 0", [1, 0]),
+        ("ALL", [0, 1]),
+    ],
 )
 def test_a_device_is_chosen_by_index_type_or_part_of_its_name(install, choice, indices):
     install(driver(CPU), driver(GPU))
     assert discovery.matching(choice) == indices
+
+
+@pytest.fixture
+def many_devices(install, monkeypatch):
+    """Twin cards, a broken one, and a CPU under two drivers."""
+    found = install(
+        driver(GPU, GPU, replace(GPU, name="Old")), driver(CPU), driver(replace(CPU, platform="B"))
+    )
+    opened = [Opened(index, device) for index, device in enumerate(found)]
+
+    def open_index(index):
+        if index == 2:
+            raise Error("It cannot build.")
+        return opened[index]
+
+    monkeypatch.setattr(discovery, "open_index", open_index)
+
+
+def test_all_takes_each_device_that_works_and_a_cpu_once(many_devices):
+    with pytest.warns(RuntimeWarning, match="Old is left out. It cannot build"):
+        assert [each.index for each in discovery.open_several("all")] == [0, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("choice", "several", "in_turn"),
+    [(None, [0], [0, 1, 0]), ("cpu", [3], [3, 3, 3]), ("4,1,4", [4, 1], [4, 1, 4]), ("1", [1], [1, 1, 1])],
+)
+def test_a_list_names_several_devices_and_workers_are_dealt_them(many_devices, choice, several, in_turn):
+    assert [each.index for each in discovery.open_several(choice)] == several
+    assert [discovery.open_in_turn(choice, place).index for place in range(3)] == in_turn
 
 
 def test_a_choice_that_matches_nothing_lists_the_devices(clconv, install, monkeypatch):

@@ -13,6 +13,7 @@ from typer import Option
 from clconv import report
 from clconv.cli import jobs, listings, trials
 from clconv.errors import Error, Interrupted, explained
+from clconv.version import VERSION
 
 INTERRUPTED = Interrupted.exit_code
 
@@ -40,9 +41,7 @@ def overview(
 ) -> None:
     """Convolve, filter and transpose tensors in npy, HDF5 and Zarr files on any OpenCL device."""
     if version:
-        from importlib import metadata
-
-        report.show(f"clconv {metadata.version('clconv')}")
+        report.show(f"clconv {VERSION}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         report.put(context.get_help() + "\n")

@@ -174,7 +174,7 @@ def filter_(
     Examples:
       clconv filter scan.h5::volume --gaussian 1,2,2 --dtype uint16 -o smooth.h5 --compress zstd
       clconv filter frames.npy sobel.csv --axes 1,2 --mode nearest -o edges.npy
-      clconv filter 'scan.h5::frames/*' --box 3 --out-dir results --workers 4
+      clconv filter 'movie.h5::frames/*' --box 3 --out-dir results --workers 4
     """
     from clconv.commands.filter import Filtering
     from clconv.describe.filter import Options

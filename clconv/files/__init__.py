@@ -1,6 +1,7 @@
 """Find and read tensors named `FILE` or `FILE::NAME`."""
 
 import difflib
+import errno
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -83,6 +84,8 @@ def reading(path: Path) -> Iterator[None]:
     except BlockingIOError as error:
         raise InputError(f"{path} is being written by another program. Close it there first.") from error
     except Exception as error:
+        if getattr(error, "errno", None) == errno.ENAMETOOLONG:
+            raise InputError(f"{path} is too long a name. Check the path.") from error
         raise InputError(
             f"{path} is damaged or cut short ({first_line(error)}). Copy or export it again."
         ) from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import uuid
 import warnings
@@ -11,7 +12,6 @@ from concurrent.futures import CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from importlib import metadata
 from typing import Any
 
 from clconv.errors import Error, InputError, TeamLost, first_line, import_extra
@@ -20,6 +20,7 @@ from clconv.stream.orders import Advance, Order, Tally
 from clconv.teams import remote
 from clconv.teams.base import Answer, Member
 from clconv.teams.pools import Done, Pool
+from clconv.version import VERSION
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 10  # for the first to join
@@ -39,11 +40,12 @@ def joined(address: str, device: str | None, max_memory: int | None) -> Iterator
                 f"--scheduler takes an address such as tcp://host:8786, not {address!r}."
             ) from None
         try:
+            asyncio.run(asyncio.wait_for(knock(distributed, address), CONNECT_SECONDS))
             client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
             raise Error(
-                f"No Dask scheduler answers at {address} ({first_line(error)}). Check the address, and that "
-                "`dask scheduler` runs there."
+                f"No Dask scheduler answers at {address}. Check the address and its port, which is usually "
+                "8786, and that `dask scheduler` runs there."
             ) from error
         closing.enter_context(client)
         try:
@@ -52,6 +54,14 @@ def joined(address: str, device: str | None, max_memory: int | None) -> Iterator
             raise Error(f"The scheduler has no workers. Start some with: dask worker {address}") from None
         closing.callback(dismiss, client)
         yield Cluster(client, device, max_memory)
+
+
+async def knock(distributed: Any, address: str) -> None:
+    """A client would wait for ever on a port that accepts it and then says nothing."""
+    connection = await distributed.comm.connect(
+        address, **distributed.Security().get_connection_args("client")
+    )
+    await connection.close()
 
 
 def dismiss(client: Any) -> None:
@@ -93,7 +103,7 @@ class Cluster(Pool):
             for worker in sorted(workers, key=lambda each: str(each["name"]).zfill(9)):
                 places[worker["name"]] = on_host[worker["host"]]
                 on_host[worker["host"]] += 1
-            self._seating = remote.Seating(uuid.uuid4().hex, metadata.version("clconv"), device, places)
+            self._seating = remote.Seating(uuid.uuid4().hex, VERSION, device, places)
             offers = client.run(remote.introduce, self._seating, on_error="return")
             for offer in offers.values():
                 if isinstance(offer, Exception) and not isinstance(offer, OSError):  # which means it has died

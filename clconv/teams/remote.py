@@ -4,13 +4,13 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from importlib import metadata
 from typing import Any, NamedTuple
 
 from clconv.device import Device
 from clconv.errors import Error, InputError
 from clconv.job.memory import default_budget
 from clconv.teams.base import Answer, Member
+from clconv.version import VERSION
 
 # A worker may have many threads, but it has one device, and warning filters belong to the whole process.
 WORKING = threading.Lock()
@@ -38,8 +38,8 @@ class Offer(NamedTuple):
 
 
 def member_of(seating: Seating, worker: Any) -> Member:
-    if (version := metadata.version("clconv")) != seating.version:
-        raise InputError(f"It has clconv {version}, and this command {seating.version}. Install the same.")
+    if seating.version != VERSION:
+        raise InputError(f"It has clconv {VERSION}, and this command {seating.version}. Install the same.")
     return seated(seating.token, seating.device, seating.places.get(worker.name, 0), worker.address)
 
 

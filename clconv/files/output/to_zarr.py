@@ -79,8 +79,9 @@ class ZarrOutput(Output):
 
         with atomic.replacing_folder(place, self.path, settle) as draft:
             self._create(draft, form, version)
-            with opened(draft) as write:
-                yield Sink(write, partial(opened, draft))
+            opener = partial(opened, draft, form.dtype)
+            with opener() as write:
+                yield Sink(write, opener)
         with atomic.locked(self.path):
             for group in filter(is_consolidated, groups):
                 import_extra("zarr", "zarr").consolidate_metadata(group)
@@ -123,11 +124,11 @@ def is_consolidated(group: Path) -> bool:
     return (group / ".zmetadata").is_file() or bool(zarr.metadata_of(group).get("consolidated_metadata"))
 
 
-def opened(draft: Path) -> nullcontext[Writer]:
+def opened(draft: Path, dtype: np.dtype[Any]) -> nullcontext[Writer]:
     # Left to itself, zarr would compare each chunk with the fill value.
     array = zarr.open_array(draft, "r+").with_config({"write_empty_chunks": True})
 
     def write(box: Box, data: Bytes) -> None:
-        array[boxes.slices(box)] = data.view(array.dtype).reshape(boxes.shape_of(box))
+        array[boxes.slices(box)] = data.view(dtype).reshape(boxes.shape_of(box))
 
     return nullcontext(write)

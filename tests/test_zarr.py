@@ -1,0 +1,179 @@
+"""Zarr stores, in and out."""
+
+import base64
+import json
+import pickle
+import struct
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import zarr
+from scipy import ndimage
+
+from clconv.files.output import Form, Origin, named
+from clconv.files.tensor import Tensor
+from clconv.stream.pipeline import Pipeline
+
+VOLUME = np.random.default_rng(0).integers(0, 1000, (20, 30, 41)).astype("u2")
+KERNEL = np.random.default_rng(1).integers(-3, 4, (2, 3, 5))
+FILTERED = ndimage.convolve(VOLUME * 1.0, KERNEL)
+STORES = {
+    "plain": {"chunks": (7, 8, 41), "compressors": None},
+    "shards": {"chunks": (5, 10, 41), "shards": (10, 30, 41)},
+    "format 2, Fortran order": {"zarr_format": 2, "order": "F", "chunks": (9, 9, 9)},
+}
+
+
+@pytest.fixture(autouse=True)
+def volume(clconv):
+    np.save("a.npy", VOLUME)
+    np.save("k.npy", KERNEL)
+
+
+def snapshot():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_every_way_of_storing_is_filtered_and_transposed_in_blocks(clconv, name):
+    zarr.create_array("a.zarr", data=VOLUME.astype(">u2"), **STORES[name])
+    filtered = clconv("filter a.zarr k.npy -o y.zarr --max-memory 200KiB --json").json
+    turned = clconv("transpose a.zarr -o t.ZARR --axes 2,0,1 --max-memory 40KiB --json").json
+
+    assert min(filtered["blocks"], turned["blocks"]) > 1
+    np.testing.assert_array_equal(zarr.open_array("y.zarr"), FILTERED)
+    np.testing.assert_array_equal(zarr.open_array("t.ZARR"), VOLUME.transpose(2, 0, 1))
+    assert bool(zarr.open_array("t.ZARR").compressors) == (name != "plain")
+    assert zarr.open_array("y.zarr").attrs["clconv_format"] == 1
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3)])
+def test_arrays_with_nothing_to_move_go_there_and_back(clconv, shape):
+    np.save("a.npy", np.full(shape, 7, "c8"))
+    assert [clconv(f"transpose {line}").code for line in ("a.npy -o a.zarr", "a.zarr -o b.npy")] == [0, 0]
+    np.testing.assert_array_equal(np.load("b.npy"), np.load("a.npy"), strict=True)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_name_adds_an_array_to_a_group_whose_readers_then_see_it(clconv, version):
+    zarr.open_group("g.zarr", mode="w", zarr_format=version).create_array("raw/scan", data=VOLUME)
+    zarr.consolidate_metadata("g.zarr")
+
+    assert clconv("filter g.zarr k.npy -o g.zarr::done/smooth --compress gzip").code == 0
+
+    group = zarr.open_group("g.zarr", mode="r", use_consolidated=True)
+    np.testing.assert_array_equal(group["done/smooth"], FILTERED)
+    assert group["done/smooth"].metadata.zarr_format == version
+    listed = {each["name"]: each["compression"] for each in clconv("info g.zarr --json").json["tensors"]}
+    assert (listed["done/smooth"], len(listed)) == ("gzip", 2)
+    clconv("filter g.zarr k.npy -o y.npy").assert_refused("raw/scan (20 x 30 x 41)")
+
+
+def test_force_replaces_an_array_and_leaves_none_of_its_chunks(clconv):
+    zarr.create_array("y.zarr", data=VOLUME, chunks=(5, 5, 5))
+    assert clconv("transpose w.npy -o y.zarr --force").code == 0
+    assert sum(path.is_file() for path in Path("y.zarr").rglob("*")) == 2
+    assert not [*Path().glob(".clconv*")]
+
+
+@pytest.mark.parametrize(
+    ("line", "phrase"),
+    [
+        ("a.npy -o g.zarr::raw/scan", "g.zarr::raw/scan exists"),
+        ("a.npy -o g.zarr::raw --force", "not a Zarr array, so it is kept"),
+        ("a.npy -o g.zarr::raw/scan/c --force", "not a Zarr group"),
+        ("a.npy -o g.zarr::../other.zarr --force", "leads out"),
+        ("a.npy -o other.zarr --force", "not a Zarr array, so it is kept"),
+        ("g.zarr/raw/scan -o g.zarr::raw/scan --force", "would be lost"),
+        ("a.npy -o y.zarr --compress lzf", "zstd or gzip"),
+        ("text.npy -o y.zarr", "no standard type"),
+        ("g.zarr --in-place", "Use -o"),
+        ("other.zarr -o y.npy", "not a regular file or a Zarr store"),
+    ],
+)
+def test_what_would_do_harm_is_refused_before_any_work(clconv, no_device_work, line, phrase):
+    zarr.open_group("g.zarr", mode="w").create_array("raw/scan", data=VOLUME)
+    Path("other.zarr").mkdir()
+    Path("other.zarr/thesis.txt").write_text("years of work")
+    np.save("text.npy", [["a"]])
+    before = snapshot()
+    clconv(f"transpose {line}").assert_refused(phrase)
+    assert snapshot() == before
+
+
+def test_a_stop_midway_leaves_the_old_array(clconv, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    zarr.create_array("y.zarr", data=VOLUME)
+    before = snapshot()
+    monkeypatch.setattr(Pipeline, "_unload", stop)
+    clconv("filter a.npy k.npy -o y.zarr --force").assert_refused("Interrupted", code=130)
+    assert snapshot() == before
+
+
+def test_an_array_that_another_command_makes_meanwhile_is_kept(clconv):
+    form = Form((), np.dtype("f4"), None, Origin(Tensor(Path("a.npy"), None), ()))
+    target = named(Path("y.zarr"), None, 4, False, None, "clconv")
+    with pytest.raises(ValueError, match=r"y\.zarr exists"), target.writing(form):
+        clconv("transpose a.npy -o y.zarr")
+    np.testing.assert_array_equal(zarr.open_array("y.zarr"), VOLUME.T)
+
+
+def test_a_damaged_chunk_is_named_as_such(clconv):
+    zarr.create_array("a.zarr", data=VOLUME)
+    Path("a.zarr/c/0/0/0").write_bytes(b"noise")
+    clconv("filter a.zarr k.npy -o y.npy").assert_refused("a.zarr is damaged")
+
+
+def test_a_pickled_chunk_is_never_unpickled(clconv, monkeypatch):
+    zarr.create_array("a.zarr", data=VOLUME, zarr_format=2)
+    metadata = json.loads(Path("a.zarr/.zarray").read_text())
+    Path("a.zarr/.zarray").write_text(json.dumps(metadata | {"compressor": {"id": "pickle"}}))
+    monkeypatch.setattr(pickle, "loads", lambda *_: pytest.fail("it was unpickled"))
+    clconv("transpose a.zarr -o y.npy").assert_refused("could run code")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        ("i2", {"zarr_format": 2, "fill_value": -9, "attributes": {"_ARRAY_DIMENSIONS": ["x"]}}),
+        ("i2", {"attributes": {"_FillValue": -9}}),
+        ("f4", {"attributes": {"_FillValue": base64.b64encode(struct.pack("<d", -9)).decode()}}),
+    ],
+)
+def test_xarrays_missing_values_are_nan_also_after_a_trip_through_hdf5(clconv, dtype, options):
+    zarr.create_array("a.zarr", data=np.array([0, -9, 4], dtype), **options).attrs["scale_factor"] = 0.5
+    for line in ("transpose a.zarr -o b.h5", "transpose b.h5 -o c.zarr", "filter c.zarr --box 1 -o y.npy"):
+        assert clconv(line).code == 0
+    np.testing.assert_array_equal(np.load("y.npy"), [0, np.nan, 2])
+
+
+def test_attributes_and_the_names_of_axes_pass_between_formats(clconv):
+    attributes = {"units": "µm", "history": {"by": ["a", 1]}, "valid_range": [0, 999]}
+    zarr.create_array("a.zarr", data=VOLUME, attributes=attributes, dimension_names=["z", "y", None])
+
+    assert clconv("transpose a.zarr -o b.h5").code == clconv("filter b.h5 --box 3 -o c.zarr").code == 0
+
+    with h5py.File("b.h5") as file:
+        assert [each.label for each in file["data"].dims] == ["", "y", "z"]
+        assert json.loads(file["data"].attrs["history"]) == attributes["history"]
+    result = zarr.open_array("c.zarr")
+    assert (result.metadata.dimension_names, result.attrs["units"]) == ((None, "y", "z"), "µm")
+    assert "valid_range" not in result.attrs
+
+
+def test_many_small_chunks_do_not_become_as_many_files(clconv):
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("x", data=VOLUME, chunks=(1, 1, 4))
+    assert clconv("transpose a.h5 -o y.zarr").code == 0
+    assert zarr.open_array("y.zarr").nchunks == 1
+
+
+def test_without_the_extra_the_error_says_how_to_get_it(clconv, monkeypatch):
+    monkeypatch.setitem(sys.modules, "zarr", None)
+    clconv("transpose a.npy -o y.zarr").assert_refused("pip install zarr")
