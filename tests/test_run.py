@@ -140,6 +140,7 @@ def test_reports_are_saved_as_csv_and_json(clconv):
         ((1, 2, 9, 9), (4, 2, 3, 3), "--layout hwc", ["names 3 axes"]),
         ((1, 2, 9, 9), (4, 2, 3, 3), "--layout nchh", ["not a layout"]),
         ((1, 2, 9, 9), (1, 1, 4, 2, 3, 3), "", ["1 to 3 spatial axes"]),
+        ((2**20 + 1,), (2**20 + 1,), "", ["up to 1,048,576 taps"]),
     ],
 )
 def test_shapes_that_do_not_fit_are_refused_with_the_cause(clconv, no_device_work, x, w, flags, phrases):

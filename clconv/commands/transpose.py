@@ -17,7 +17,7 @@ from clconv.job.memory import usable_bytes
 from clconv.problem import Transpose
 from clconv.problem.transpose import permuted
 from clconv.report import jobs
-from clconv.stream import copying, in_place
+from clconv.stream import audit, copying, in_place
 from clconv.stream.journal import Journal, Phase, State, path_for
 from clconv.stream.transposer import Allowance
 
@@ -78,7 +78,7 @@ class Transposing(Command):
     def _room_for(self, tensor: Tensor, destination: Path) -> int:
         """Data that stays compressed takes about what it took, unless most of it was never written."""
         is_packed = tensor.chunks and tensor.compression and self.compression != "none"
-        to_zarr = destination.suffix.lower() in zarr.SUFFIXES or destination.is_dir()
+        to_zarr = destination.suffix.lower() in zarr.SUFFIXES or files.content_of(destination) is zarr
         to_hdf5 = not to_zarr and destination.suffix.lower() not in npy.SUFFIXES
         if not (is_packed and (to_zarr or (to_hdf5 and tensor.path.is_file()))):
             return tensor.nbytes
@@ -113,7 +113,7 @@ class Transposing(Command):
         self._move(allowance, tensor, *in_place.draw_up(allowance, tensor), is_new=True)
 
     def _resume(self, path: Path, journal: Journal, state: State) -> None:
-        problem = in_place.problem_of(journal.terms)
+        problem = audit.problem_of(journal.terms)
         shape, fortran_order, dtype = npy_header.parse(journal.terms.old_header.encode("latin-1"))
         tensor = Tensor(path, None, shape, dtype, fortran_order=fortran_order)
         self.check_report([tensor])

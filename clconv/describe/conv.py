@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from clconv.describe import layouts
-from clconv.describe.values import Shaped, check_real, choice, listed, whole_number
+from clconv.describe.values import LONGEST_KERNEL, Shaped, check_real, choice, listed, whole_number
 from clconv.errors import InputError, shape_text
 from clconv.problem import PRECISIONS, Axis, Conv, Precision, TransposedAxis, TransposedConv
 
@@ -86,6 +86,11 @@ def match_shapes(x_shape: tuple[int, ...], w_shape: tuple[int, ...], options: Op
     if 0 in (*w_shape, channels, *(x[letter] for letter in space)):
         raise InputError(
             f"Only the batch may be empty, but that is not so for {the_input} and {the_weights}."
+        )
+    if max(w[letter] for letter in space) > LONGEST_KERNEL:
+        raise InputError(
+            f"A kernel has up to {LONGEST_KERNEL:,} taps along an axis, and {the_weights} pass that. "
+            "Check that the input comes before the weights."
         )
     if channels % groups or filters % groups:
         raise InputError(

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clconv.describe.values import Shaped, check_real, choice, listed, real_number, whole_number
+from clconv.describe.values import (
+    LONGEST_KERNEL,
+    Shaped,
+    check_real,
+    choice,
+    listed,
+    real_number,
+    whole_number,
+)
 from clconv.errors import InputError, shape_text
 from clconv.problem import Axis, Filter, Precision, Taps
 from clconv.problem.filter import MODES, MOST_AXES, MOST_TAPS, centred
@@ -17,7 +25,6 @@ from clconv.problem.filter import MODES, MOST_AXES, MOST_TAPS, centred
 MODE_ALIASES = {"grid-mirror": "reflect", "grid-wrap": "wrap", "grid-constant": "constant"}  # SciPy's
 TYPE_ALIASES = {"fp16": "float16", "fp32": "float32", "fp64": "float64"}
 PRECISIONS: dict[str, Precision] = {"float32": "fp32", "float64": "fp64"}
-LONGEST_KERNEL = 2**20  # taps along one axis
 SIGMAS = 4  # to each side, where a Gaussian is cut off
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from clconv.errors import InputError, one_of
 
+LONGEST_KERNEL = 2**20  # taps along one axis
+
 
 class Shaped(Protocol):
     """An array, or the header of one."""

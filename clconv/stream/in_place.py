@@ -18,9 +18,9 @@ from clconv.errors import Error, InputError, Interrupted, size_text
 from clconv.files import atomic, npy, npy_header, raw
 from clconv.files.tensor import Tensor
 from clconv.integers import ceil_div
-from clconv.problem import Transpose
 from clconv.problem.transpose import permuted
-from clconv.stream.journal import SECTOR, Journal, Phase, State, Terms, path_for, recover_draft
+from clconv.stream import audit
+from clconv.stream.journal import SECTOR, Journal, Phase, State, Terms, damage_in, path_for, recover_draft
 from clconv.stream.orders import Advance, Tally
 from clconv.stream.pages import Pages
 from clconv.stream.transposer import Allowance, Transposer
@@ -60,7 +60,7 @@ def draw_up(allowance: Allowance, tensor: Tensor) -> tuple[Journal, State]:
     if new_header is None:
         raise InputError(f"The header of {tensor.path} has no room for the new shape. Use -o.")
     terms = Terms(
-        identity=uuid.uuid4().hex[:16],
+        identity=uuid.uuid4().hex[: audit.IDENTITY_LENGTH],
         old_header=old_header.decode("latin-1"),
         new_header=new_header.decode("latin-1"),
         data_bytes=nbytes,
@@ -78,12 +78,6 @@ def draw_up(allowance: Allowance, tensor: Tensor) -> tuple[Journal, State]:
     return Journal.of(tensor.path, terms), State.at_start(
         terms, phase, np.arange(terms.pages, dtype=np.int32), 0
     )
-
-
-def problem_of(terms: Terms) -> Transpose:
-    dtype = npy_header.parse(terms.new_header.encode("latin-1"))[2]
-    scale = None if terms.scale is None else complex(*terms.scale)
-    return Transpose(tuple(terms.shape), tuple(terms.axes), dtype, terms.conjugate, scale)
 
 
 def mark_of(terms: Terms) -> bytes:
@@ -106,6 +100,8 @@ def pending(path: Path) -> tuple[Journal, State] | None:
             return None
         journal, state = Journal.load(place)
         terms = journal.terms
+        if not audit.is_sound(terms, state):
+            raise damage_in(place)
         file.seek(0)
         header = file.read(len(terms.old_header))
     untouched = state.sequence == 0 and header == terms.old_header.encode("latin-1")

@@ -77,6 +77,10 @@ def path_for(array: Path) -> Path:
     return real.with_name(real.name + SUFFIX)
 
 
+def damage_in(journal: Path) -> InputError:
+    return InputError(f"{journal} is damaged or cut short. Put back a good copy of it.")
+
+
 def draft_of(journal: Path) -> Path:
     return journal.with_suffix(DRAFT_SUFFIX)
 
@@ -113,7 +117,7 @@ class Journal:
 
     @classmethod
     def load(cls, path: Path) -> tuple[Self, State]:
-        damaged = InputError(f"{path} is damaged or cut short. Put back a good copy of it.")
+        damaged = damage_in(path)
         with path.open("rb") as file:
             head = file.read(len(MAGIC)) + file.readline(LONGEST_TERMS)
             try:
@@ -123,7 +127,8 @@ class Journal:
                         f"{path} is of format {version}, from a later clconv. Finish it with that one."
                     )
                 journal = cls(path, Terms(**fields), head)
-                if not 0 < journal.spare_start < journal.nbytes == path.stat().st_size:
+                is_whole = 0 < journal.spare_start < journal.nbytes == path.stat().st_size
+                if not (is_whole and type(journal.nbytes) is int and journal.terms.pages > 0):
                     raise damaged
             except InputError:
                 raise
@@ -160,6 +165,8 @@ class Journal:
         if zlib.crc32(self.head + record[4:]).to_bytes(4, "little") != record[:4]:
             return None
         numbers = np.frombuffer(record, "<i4", 3 + 3 * self.terms.pages, offset=4).astype(np.int32)
+        if numbers[1] not in [*Phase]:
+            return None
         return State(int(numbers[0]), Phase(numbers[1]), int(numbers[2]), *numbers[3:].reshape(3, -1))
 
     def create(self, state: State, array: Path) -> None:
