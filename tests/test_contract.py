@@ -50,9 +50,16 @@ EDGES = {
 
 
 def accepted(shapes):
-    device = recorded_device("h100")
+    """The twins of the tensor cores are slow to build, so every other shape waits for `-m slow`."""
+    device, slow = recorded_device("h100"), [pytest.mark.slow]
     return [
-        pytest.param(solver, problem, turn, id=f"{solver.name}, {name}")
+        pytest.param(
+            solver,
+            problem,
+            turn,
+            id=f"{solver.name}, {name}",
+            marks=slow * (turn % 2) * ("mma" in solver.name),
+        )
         for solver in CONV_SOLVERS
         for turn, (name, problem) in enumerate(shapes.items())
         if plans(solver, problem, device)

@@ -182,6 +182,12 @@ def test_a_scheduler_that_does_not_answer_is_a_clear_error(clconv, monkeypatch, 
     outcome.assert_refused("No Dask scheduler answers", code=1)
 
 
+def test_a_workers_address_is_no_schedulers(clconv, address):
+    with Client(address, set_as_default=False) as client:
+        worker, *_ = client.nthreads()
+    clconv(f"{JOBS['filter']} -o y.npy --scheduler {worker}").assert_refused("No Dask scheduler", code=1)
+
+
 def test_a_scheduler_without_workers_says_how_to_start_some(clconv, monkeypatch):
     monkeypatch.setattr(cluster, "WORKER_SECONDS", 0.2)
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty:

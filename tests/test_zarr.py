@@ -124,6 +124,19 @@ def test_an_array_that_another_command_makes_meanwhile_is_kept(clconv):
     np.testing.assert_array_equal(zarr.open_array("y.zarr"), VOLUME.T)
 
 
+def test_a_worker_that_writes_after_the_client_gave_up_leaves_nothing(clconv):
+    form, before = Form((2,), np.dtype("u1"), (1,), Origin(Tensor(Path("a.npy"), None), [None])), snapshot()
+    with (
+        pytest.raises(KeyboardInterrupt),
+        named(Path("y.zarr"), None, 2, False, None, "").writing(form) as sink,
+    ):
+        late = sink.opener()
+        raise KeyboardInterrupt
+    with pytest.raises(FileNotFoundError), late as write:
+        write((range(1),), np.ones(1, "u1"))
+    assert snapshot() == before
+
+
 def test_a_damaged_chunk_is_named_as_such(clconv):
     zarr.create_array("a.zarr", data=VOLUME)
     Path("a.zarr/c/0/0/0").write_bytes(b"noise")

@@ -58,8 +58,13 @@ class Command(ExitStack):
         """A progress bar has this title, if any."""
         settings, timeline = self.settings, tally.timeline
         tuning = replace(settings, quiet=settings.quiet or title is None) if settings.tune else None
-        tally.add(self.team.ask(partial(plan, order, None if order.key in self._tuned else tuning)))
-        self._tuned |= {order.key} if tuning else set()
+        if order.key in self._tuned:
+            tuning = None
+        elif tuning:
+            self._tuned.add(order.key)
+        # Where there is one block, a refusal comes soon enough with that.
+        if tuning or settings.dry_run or len(order) != 1 or isinstance(self.team, teams.Solo):
+            tally.add(self.team.ask(partial(plan, order, tuning)))
         if target is None or settings.dry_run:
             return
         with ExitStack() as closing:

@@ -143,6 +143,8 @@ def replacing_folder(path: Path, store: Path, settle: Callable[[Path], None]) ->
                     if old.exists() and not real.exists():
                         old.rename(real)
     finally:
+        with suppress(OSError):
+            draft.rename(holder / "abandoned")  # at once, so that a worker that still writes can tell
         shutil.rmtree(holder, ignore_errors=True)
     sync_folder(real)
 

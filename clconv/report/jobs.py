@@ -118,7 +118,8 @@ def show_job(record: Record) -> None:
         f"({shape_text(record[key])})" for key in ("input_shape", "weight_shape") if key in record
     )
     result = f"({shape_text(record['shape'])}) {record['dtype']}"
-    show(f"{record['device']}, {record['solver']}: {operands} -> {result}")
+    users = dict.fromkeys(f"{each['device']}, {each['solver']}" for each in record.get("shares") or [record])
+    show(f"{'; '.join(users)}: {operands} -> {result}")
     if "solvers" in record:
         show_ranking(record)
         if record.get("steps"):

@@ -38,7 +38,10 @@ def choices(ranking: Ranking, wanted: Wish) -> list[Candidate]:
     """The solvers that were asked for and can do the job, best first."""
     if allowed := [each for each in ranking.candidates if each.solver.name in wanted.names]:
         return allowed
-    reasons = " ".join(f"{name} {reason}." for name, reason in ranking.refusals if name in wanted.names)
+    first_with = {reason: name for name, reason in reversed(ranking.refusals) if name in wanted.names}
+    reasons = " ".join(
+        f"{name} {reason}." for name, reason in ranking.refusals if first_with.get(reason) == name
+    )
     if not ranking.candidates:
         raise InputError(f"{reasons} Choose another --device.")
     able = (each.solver.algo if wanted.flag == "--algo" else each.solver.name for each in ranking.candidates)

@@ -31,7 +31,8 @@ WIND_DOWN_SECONDS = 30  # Dask cannot stop a piece that has begun
 def joined(address: str, device: str | None, max_memory: int | None) -> Iterator[Cluster]:
     """`max_memory` is each worker's."""
     distributed = import_extra("distributed", "dask")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures come to us as exceptions too
+    for handler in logging.getLogger("distributed").handlers:
+        handler.setLevel(logging.CRITICAL)  # failures come to us as exceptions too
     with ExitStack() as closing:
         try:
             distributed.comm.addressing.get_address_host_port(address)
@@ -57,11 +58,11 @@ def joined(address: str, device: str | None, max_memory: int | None) -> Iterator
 
 
 async def knock(distributed: Any, address: str) -> None:
-    """A client would wait for ever on a port that accepts it and then says nothing."""
-    connection = await distributed.comm.connect(
-        address, **distributed.Security().get_connection_args("client")
-    )
-    await connection.close()
+    """A client would wait for ever on a port that accepts it and says nothing, or on a worker's."""
+    security = distributed.Security().get_connection_args("client")
+    async with distributed.rpc(address, connection_args=security) as server:
+        if (await server.identity())["type"] != "Scheduler":
+            raise ConnectionError(address)
 
 
 def dismiss(client: Any) -> None:

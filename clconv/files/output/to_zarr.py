@@ -1,6 +1,8 @@
 """A Zarr array as the output: a store by itself, or with a name, in a group."""
 
 import base64
+import shutil
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -82,7 +84,8 @@ class ZarrOutput(Output):
             opener = partial(opened, draft, form.dtype)
             with opener() as write:
                 yield Sink(write, opener)
-        with atomic.locked(self.path):
+        with atomic.locked(self.path), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Consolidated metadata")  # is not yet in the specification
             for group in filter(is_consolidated, groups):
                 import_extra("zarr", "zarr").consolidate_metadata(group)
 
@@ -130,5 +133,8 @@ def opened(draft: Path, dtype: np.dtype[Any]) -> nullcontext[Writer]:
 
     def write(box: Box, data: Bytes) -> None:
         array[boxes.slices(box)] = data.view(dtype).reshape(boxes.shape_of(box))
+        if not zarr.recognises(draft, b""):  # the client gave up meanwhile, and zarr made the folders again
+            shutil.rmtree(draft.parent, ignore_errors=True)
+            raise FileNotFoundError(draft)
 
     return nullcontext(write)
