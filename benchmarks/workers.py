@@ -1,6 +1,7 @@
 """Time one job on clusters of single-core workers: `python -m benchmarks.workers FOLDER`.
 
 It prints a Markdown table. Each cluster first does the job untimed, and that result is compared with SciPy's.
+The kernels' own efficiency shows how much the machine's cores slow each other down.
 """
 
 import argparse
@@ -34,8 +35,8 @@ def verify(volume: np.ndarray, result: Path) -> None:
             raise SystemExit(f"clconv is wrong along axis {axis}.")
 
 
-def seconds_on(address: str, folder: Path) -> tuple[float, float]:
-    """Of the whole command, and of its job: from when it has met the workers until the output is synced."""
+def seconds_on(address: str, folder: Path) -> tuple[float, float, float]:
+    """Of the command; of its job, from meeting the workers to syncing the output; and of all kernels."""
     line = f"filter in.zarr k.npy -o out.zarr --force --json --device cpu --scheduler {address}"
     start = perf_counter()
     done = subprocess.run(
@@ -43,7 +44,7 @@ def seconds_on(address: str, folder: Path) -> tuple[float, float]:
     )
     record = json.loads(done.stdout)
     connecting_ms = next(stage["ms"] for stage in record["stages"] if stage["name"] == "open device")
-    return perf_counter() - start, (record["total_ms"] - connecting_ms) / 1e3
+    return perf_counter() - start, (record["total_ms"] - connecting_ms) / 1e3, record["kernel_ms"] / 1e3
 
 
 def main() -> None:
@@ -54,18 +55,19 @@ def main() -> None:
     arguments = parser.parse_args()
     volume = np.random.default_rng(1).standard_normal((arguments.frames, *FRAME), np.float32)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
-        folder, work = Path(name), None
+        folder, first = Path(name), None
         np.save(folder / "k.npy", KERNEL)
         zarr.create_array(folder / "in.zarr", data=volume, chunks=CHUNKS, compressors=None)
-        print_cells(["Workers", "Job, s", "Efficiency", "Whole command, s"])
-        print_cells(["---:"] * 4)
+        print_cells(["Workers", "Job, s", "Efficiency", "Of the kernels alone", "Whole command, s"])
+        print_cells(["---:"] * 5)
         for count in arguments.workers:
             with local.started(count, local.usable_cores()[-count:]) as address:
                 seconds_on(address, folder)
                 verify(volume, folder / "out.zarr")
-                whole, job = seconds_on(address, folder)
-            work = work or count * job
-            print_cells([str(count), f"{job:.2f}", f"{work / (count * job):.0%}", f"{whole:.2f}"])
+                whole, job, kernels = seconds_on(address, folder)
+            first = first or (count * job, kernels)
+            shares = f"{first[0] / (count * job):.0%}", f"{first[1] / kernels:.0%}"
+            print_cells([str(count), f"{job:.2f}", *shares, f"{whole:.2f}"])
 
 
 if __name__ == "__main__":

@@ -48,7 +48,9 @@ def test_rows_all_over_a_huge_tensor_are_right(clconv, line, dtype, power, whole
         ]:
             first = max(0, row - 1)
             truth = ndimage.correlate(x[first : row + 2].astype("f8"), KERNEL, mode="constant")[row - first]
-            np.testing.assert_array_equal(y[row], truth.clip(0, 255).astype(dtype), err_msg=f"row {row}")
+            np.testing.assert_array_equal(
+                y[row], (truth.clip(0, 255) if dtype == "u1" else truth).astype(dtype), err_msg=f"row {row}"
+            )
     finally:
         for path in Path().glob("*.npy"):
             path.unlink()

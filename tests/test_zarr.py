@@ -50,6 +50,17 @@ def test_every_way_of_storing_is_filtered_and_transposed_in_blocks(clconv, name)
     assert zarr.open_array("y.zarr").attrs["clconv_format"] == 1
 
 
+def test_a_chunk_that_halos_share_is_read_once(clconv, monkeypatch):
+    volume, read, get = np.ones((200, 256, 256), "f4"), [], zarr.Array.__getitem__
+    zarr.create_array("a.zarr", data=volume, chunks=(8, 256, 256), compressors=None)
+    monkeypatch.setattr(zarr.Array, "__getitem__", lambda *given: read.append(given[1]) or get(*given))
+
+    assert clconv("filter a.zarr --box 3 -o y.npy --max-memory 100MiB --json").json["blocks"] > 2
+
+    assert len(read) == 25
+    np.testing.assert_allclose(np.load("y.npy"), 1, rtol=3e-6)
+
+
 @pytest.mark.parametrize("shape", [(), (0, 3)])
 def test_arrays_with_nothing_to_move_go_there_and_back(clconv, shape):
     np.save("a.npy", np.full(shape, 7, "c8"))

@@ -155,8 +155,8 @@ def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
         dataset = follow(file, str(tensor.name))
         if (start := plain_start(dataset)) is None:
             plainly = partial(transfer, dataset.id.read, dataset)
-            deflated = is_as_in_numpy(dataset) and Deflated.of(dataset, plainly, cache_bytes)
-            yield deflated.read if deflated else plainly
+            deflated = is_as_in_numpy(dataset) and Deflated.of(dataset, plainly)
+            yield deflated.reader(cache_bytes) if deflated else plainly
             return
         # h5py serves one thread at a time, reading or writing.
         with Path(dataset.file.filename).open("rb") as plain:

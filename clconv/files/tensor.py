@@ -39,6 +39,7 @@ class Tensor:
     chunks: tuple[int, ...] | None = None
     compression: str | None = None
     fortran_order: bool = False
+    whole_chunks: bool = False  # whether they can only be read whole even where they are not compressed
     is_alias: bool = False  # a second name of another tensor in the file
     fault: str | None = None  # why it cannot be read; it follows the tensor's label in a sentence
     packing: Packing | None = None
@@ -52,6 +53,11 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def unpacks_chunks(self) -> bool:
+        """Whether it takes a whole chunk to read a part of one."""
+        return bool(self.compression) or self.whole_chunks
 
     def from_anywhere(self) -> Tensor:
         """The same for a process with another working folder."""

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,14 @@ from clconv import boxes
 from clconv.boxes import Box
 from clconv.errors import InputError, import_extra, size_text
 from clconv.files import packing
+from clconv.files.chunks import ChunkReader, Chunks
 from clconv.files.tensor import MOST_AXES, Bytes, Notes, Reader, Tensor
 
 TITLE = "Zarr"
 SUFFIXES: tuple[str, ...] = (".zarr",)
 METADATA = {"zarr.json": None, ".zarray": "array", ".zgroup": "group"}
 LONGEST_METADATA = 2**26  # that of a group may repeat all its members'
+LEAST_CACHED_CHUNK = 2**18  # bytes; the library is quicker with many smaller ones at once
 AXIS_NAMES = "_ARRAY_DIMENSIONS"  # xarray's attribute for them in format 2
 PICKLE = re.compile(r'"(id|name)": "(numcodecs\.)?pickle"')
 
@@ -84,7 +87,7 @@ def find(path: Path, name: str) -> Tensor | None:
     names = [getattr(each, "codec_id", None) or each.to_dict()["name"] for each in array.compressors]
     chunks = array.chunks if array.size and array.shape else None
     tensor = Tensor(path, place.name, array.shape, array.dtype, None, chunks, "+".join(names) or None)
-    return packing.annotated(tensor, notes_of(array).attributes)
+    return packing.annotated(replace(tensor, whole_chunks=bool(chunks)), notes_of(array).attributes)
 
 
 def notes(tensor: Tensor) -> Notes:
@@ -110,7 +113,14 @@ def notes_of(array: Any) -> Notes:
 def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
     array = open_array(folder_of(tensor))
 
-    def read(box: Box, data: Bytes) -> None:
-        data.view(tensor.dtype).reshape(boxes.shape_of(box))[...] = array[boxes.slices(box)]
+    def unpack(box: Box) -> Any:
+        return array[boxes.slices(box)]
 
-    yield read
+    def read(box: Box, data: Bytes) -> None:
+        data.view(tensor.dtype).reshape(boxes.shape_of(box))[...] = unpack(box)
+
+    chunks = tensor.chunks or ()
+    if cache_bytes >= prod(chunks) * tensor.dtype.itemsize >= LEAST_CACHED_CHUNK:
+        yield ChunkReader(Chunks(tensor.shape, chunks, tensor.dtype), unpack, cache_bytes).read
+    else:
+        yield read

@@ -31,13 +31,14 @@ def driver_errors(doing: str) -> Iterator[None]:
     """Report a driver's failure as our own."""
     try:
         yield
-    except cl.MemoryError as error:
-        raise DriverError(
-            f"The device ran out of memory while {doing}.",
-            "Free some, set a lower --max-memory, or choose another --device.",
-        ) from error
     except cl.Error as error:
         lines = str(error).splitlines()
+        # NVIDIA's driver says the latter of its own memory too.
+        if isinstance(error, cl.MemoryError) or "OUT_OF_HOST_MEMORY" in lines[0]:
+            raise DriverError(
+                f"The device ran out of memory while {doing}.",
+                "Free some, set a lower --max-memory, or choose another --device.",
+            ) from error
         cause = next((line for line in lines if "error:" in line.lower()), lines[0])
         raise DriverError(
             f"OpenCL failed while {doing} ({cause.strip()}).", "Try another --device or --algo."

@@ -73,7 +73,7 @@ def cut(
     allowance.require_blocks()
     grain = tuple(map(min, chunks or (1,) * len(problem.shape), problem.shape))
     if splits_chunks := prod(grain) * item_bytes > allowance.block_bytes:
-        if source.compression:
+        if source.unpacks_chunks:
             warnings.warn(
                 f"Chunks of {size_text(prod(grain) * item_bytes)} are too large for --max-memory, so each is "
                 "unpacked several times, and one is held beyond the budget.",

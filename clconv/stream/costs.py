@@ -35,21 +35,21 @@ class Costs:
 
     @property
     def packed_chunk_bytes(self) -> int:
-        return prod(self.chunks) * self.source.dtype.itemsize if self.source.compression else 0
+        return prod(self.chunks) * self.source.dtype.itemsize if self.source.unpacks_chunks else 0
 
     def traffic(self, blocks: Blocks) -> float:
         """The time to read and write all blocks."""
         problem, whole, source = blocks.problem, blocks.whole, self.source
         read = [*problem.input_shape]
         runs = 0 if self.to_chunks else boxes.runs(blocks.sides, whole.output_shape)
-        if source.compression:
+        if source.unpacks_chunks:
             for track in blocks.cut_tracks:
                 chunk, start = self.chunks[track.source], track.window(range(1)).start
                 read[track.source] = min(track.axis.size, round_up(read[track.source] + start % chunk, chunk))
         else:
             order = slice(None, None, -1 if source.fortran_order else 1)
             runs += boxes.runs(read[order], whole.input_shape[order])
-        reading = prod(read) * source.dtype.itemsize * (UNPACKING_COST if source.compression else 1)
+        reading = prod(read) * source.dtype.itemsize * (UNPACKING_COST if source.unpacks_chunks else 1)
         each = reading + problem.tensor_bytes["output"] + RUN_COST * runs
         return each * prod(whole.output_shape) / prod(blocks.sides)
 
