@@ -1,5 +1,7 @@
 """A machine that fails in small ways. test_writing.py has full disks, signals and rival commands."""
 
+import errno
+import fcntl
 import os
 import subprocess
 import sys
@@ -46,3 +48,12 @@ def test_a_device_that_runs_out_of_memory_says_what_to_do(clconv, context, monke
     monkeypatch.setattr(cl, "Buffer", refuse)
     clconv(line).assert_refused("ran out of memory", "--max-memory", code=1)
     assert set(Path().iterdir()) == before
+
+
+def test_a_file_system_without_locks_serves_all_but_a_transpose_in_place(clconv, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    assert (clconv(RUN).code, np.load("y.npy").sum()) == (0, 22669)
+    clconv("transpose y.npy --in-place").assert_refused("cannot be locked", "Use -o")

@@ -119,6 +119,13 @@ def test_a_workers_warning_reaches_the_user_once(clconv, address):
     assert (outcome.code, outcome.err.count("too large for float16")) == (0, 1)
 
 
+def test_workers_free_their_buffers_when_the_command_ends(clconv, address):
+    assert clconv(f"{JOBS['filter']} -o y.npy --scheduler {address}").code == 0
+    with Client(address, set_as_default=False) as client:
+        held = client.run(lambda: sys.modules["clconv.teams.remote"].seated.cache_info().currsize)
+    assert [*held.values()] == [0, 0]
+
+
 def test_a_local_cluster_listens_only_on_the_loopback_address(address):
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     listening = [each for one in processes for each in one.net_connections() if each.status == "LISTEN"]

@@ -1,6 +1,7 @@
 """Write a file so that it appears whole or not at all."""
 
 import ctypes
+import errno
 import fcntl
 import os
 import shutil
@@ -16,6 +17,7 @@ from clconv.files.tensor import Bytes, Writer
 
 SYNC_FILE_RANGE_WRITE = 2
 LONG_RUN = 2**18
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, 524)  # the last is Linux's own ENOTSUPP
 
 
 def check_writable(path: Path, as_folder: bool = False) -> None:
@@ -58,6 +60,15 @@ def opened(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
+def lock_if_possible(descriptor: int, kind: int) -> None:
+    """Some of the file systems that clusters share have no locks. HDF5 goes without them there too."""
+    try:
+        fcntl.flock(descriptor, kind)
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keep other clconv commands from replacing this file.
@@ -65,7 +76,7 @@ def locked(path: Path) -> Iterator[None]:
     The lock is on its folder: the file may not exist yet, and renaming swaps it for another.
     """
     with opened(path.resolve().parent) as folder:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+        lock_if_possible(folder, fcntl.LOCK_EX)
         yield
 
 
@@ -86,6 +97,8 @@ def claimed(path: Path) -> Iterator[Callable[[], None]]:
                 fcntl.flock(file, kind | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise busy from None
+            except OSError as error:
+                raise InputError(f"{path} cannot be locked: {error.strerror}. Use -o.") from error
             if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
                 raise busy  # it has just been replaced
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from clconv.errors import InputError
-from clconv.files import npy_header
+from clconv.files import atomic, npy_header
 from clconv.files.raw import RawArray
 from clconv.files.tensor import MOST_AXES, Reader, Tensor, require_length
 
@@ -47,7 +47,7 @@ def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
 def steady(tensor: Tensor) -> Iterator[IO[bytes]]:
     """The open file, at its data, which no `--in-place` can change meanwhile."""
     with tensor.path.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        atomic.lock_if_possible(file.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB)
         if read_header(file, tensor.path.stat().st_size, Tensor(tensor.path, None)) != tensor:
             raise InputError(f"{tensor.path} changed while the job was being planned. Try again.")
         yield file

@@ -71,7 +71,8 @@ class Executor:
     def upload(self, name: str, array: NDArray[Any]) -> None:
         """Fill a buffer from a C-ordered array of the plan's own type."""
         with driver_errors(f"uploading the {name}"):
-            cl.enqueue_copy(self.queue, self.buffers[name], array)
+            # In OpenCL 1.2 a blocking write may end early, which a kernel on another queue would notice.
+            cl.enqueue_copy(self.queue, self.buffers[name], array).wait()
 
     def download(self, name: str, array: NDArray[Any]) -> None:
         with driver_errors(f"downloading the {name}"):

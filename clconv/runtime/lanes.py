@@ -43,7 +43,7 @@ class Lane:
                 for array in self.arrays.values():
                     array.base.release(self._queue).wait()  # type: ignore[union-attr]
             else:
-                cl.enqueue_copy(self._queue, self.buffers["input"], self.arrays["input"])
+                cl.enqueue_copy(self._queue, self.buffers["input"], self.arrays["input"]).wait()
                 stage.nbytes = self.arrays["input"].nbytes
 
     def take_back(self, timeline: Timeline) -> None:
