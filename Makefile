@@ -1,25 +1,33 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-drivers clean
+.PHONY: demo test lint test-drivers test-wheel clean
 
 demo: .venv/installed
 	@mkdir -p out
 	$(BIN)/clconv run samples/features.npy samples/weights.npy --pad 1 --algo winograd -o out/demo.h5 --check --force
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto -m 'not slow and not tiny'
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# These need Debian's oclgrind and pocl-opencl-icd, or the like. PoCL gets the CPU form of transposes and stencils only,
-# and not the twins of the tensor cores, which it takes minutes to build.
+# These need Debian's oclgrind and pocl-opencl-icd, or the like. PoCL builds slowly, so it gets only the kernels for CPUs.
 test-drivers: .venv/installed
 	CLCONV_DEVICE=oclgrind oclgrind --data-races --local-mem-size 49152 $(BIN)/pytest --numprocesses auto -m tiny
-	CLCONV_DEVICE='portable computing' $(BIN)/pytest --numprocesses auto tests/test_contract.py tests/test_stencil.py tests/test_transpose_contract.py -k 'not gpu and not V12 and not mma'
+	CLCONV_DEVICE='portable computing' $(BIN)/pytest --numprocesses auto tests/test_contract.py tests/test_stencil.py tests/test_transpose_contract.py \
+		-k '(-vector and edge) or not (test_contract or gpu or meagre or V12)'
+
+# From outside the checkout, and with the system's drivers hidden.
+test-wheel: .venv/installed
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir "$$folder" . && cp samples/*.npy "$$folder" && \
+	$(PYTHON) -m venv "$$folder/venv" && cd "$$folder" && mkdir no-drivers && \
+	venv/bin/pip install --quiet --no-compile "$$(echo *.whl)[cpu]" && venv/bin/python -m clconv --version && \
+	OCL_ICD_VENDORS=no-drivers CLCONV_CACHE_DIR=cache venv/bin/clconv run features.npy weights.npy --pad 1 -o out.h5 --check
 
 clean:
 	rm -rf .venv out

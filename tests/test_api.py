@@ -24,7 +24,7 @@ def test_the_docstring_examples_hold():
 
 
 def test_the_manuals_example_holds():
-    assert tuple(doctest.testfile(str(ROOT / "docs" / "python.md"), module_relative=False)) == (0, 13)
+    assert tuple(doctest.testfile(str(ROOT / "docs" / "python.md"), module_relative=False)) == (0, 16)
 
 
 def test_same_padding_puts_the_odd_zero_after():

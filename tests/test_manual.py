@@ -1,0 +1,105 @@
+"""The commands and the links of the manual, and the examples of `--help`."""
+
+import re
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import zarr
+from safetensors.numpy import save_file
+from support import ROOT
+
+from clconv.describe import keys
+from clconv.teams import local
+
+PAGES = [ROOT / "README.md", ROOT / "samples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = ["run", "filter", "transpose", "bench", "tune", "devices", "info"]
+
+
+def commands_in(text):
+    lines = re.findall(r"^(?:\$| +)? ?(clconv [a-z-].*)", text.replace("\\\n", ""), re.M)
+    # These would need a download, or change the user's shell.
+    return [line for line in lines if not re.search("resnet18|--install-completion", line)]
+
+
+def examples_of(page):
+    return commands_in("\n".join(re.findall(r"```(?:sh|text)\n(.*?)```", page.read_text(), re.S)))
+
+
+@pytest.fixture
+def run_examples(clconv, monkeypatch, no_records, two_children):
+    """In a folder with small files of the names that they use. Networks and searches are cut short."""
+    images, weights, volume = (
+        np.ones((2, 3, 8, 8), "f4"),
+        np.ones((4, 3, 3, 3), "f4"),
+        np.ones((5, 6, 3), "u2"),
+    )
+    for name, array in {"images a b": images, "weights w": weights, "frames photo huge": volume}.items():
+        for each in name.split():
+            np.save(each, array)
+    save_file({"conv1.weight": weights}, "model.safetensors")
+    zarr.create_array("volume.zarr", data=volume)
+    datasets = {"scan": ["volume", "frames"], "frames": ["data"], "movie": ["frames/0", "frames/1"]}
+    for file_name, names in datasets.items():
+        with h5py.File(f"{file_name}.h5", "w") as file:
+            file.update(dict.fromkeys(names, volume))
+    with h5py.File("layer.h5", "w") as file:
+        file["weights"] = weights
+    Path("sobel.csv").write_text("1,0,-1\n2,0,-2\n1,0,-1\n")
+    Path("samples").symlink_to(ROOT / "samples")
+    Path("out").mkdir()
+    tiny = keys.parse("transpose=30x50")
+    monkeypatch.setattr("clconv.commands.workload.Workload._adjusted", lambda *_: tiny)
+    monkeypatch.setattr("clconv.describe.tables.net", lambda name: [(name, tiny)])
+    monkeypatch.setattr("clconv.trials.search.USUAL_SECONDS", 0.1)
+
+    def run(lines):
+        assert lines
+        for line in lines:
+            with ExitStack() as closing:
+                words = shlex.split(re.sub(r"--workers \d+", "--workers 1", line), comments=True)[1:]
+                if "--scheduler" in words:
+                    words[words.index("--scheduler") + 1] = closing.enter_context(local.started(1))
+                outcome = clconv("", *words)
+            assert (outcome.code, outcome.err) == (0, ""), line
+
+    return run
+
+
+@pytest.mark.parametrize("page", [*filter(examples_of, PAGES)], ids=lambda page: str(page.relative_to(ROOT)))
+def test_a_pages_commands_run(run_examples, page):
+    run_examples(examples_of(page))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_commands_help_has_examples_that_run_and_flags_that_the_manual_has(
+    clconv, run_examples, command
+):
+    text = clconv(f"{command} --help").out
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    assert [flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual] == []
+    run_examples(commands_in(text))
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+        return {re.sub(r"[^\w\- ]", "", each).lower().replace(" ", "-") for each in headings}
+
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, file, anchor)
+
+
+def test_the_shell_completes_commands_and_flags(clconv, monkeypatch):
+    monkeypatch.setenv("_CLCONV_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", "clconv filter a.npy --ga")
+    monkeypatch.setenv("COMP_CWORD", "3")
+    with pytest.raises(SystemExit):
+        clconv("")
+    monkeypatch.delenv("_CLCONV_COMPLETE")
+    assert re.fullmatch(r"--gaussian\nclconv \d+\.\d+\.\d+\n", clconv("--version").out)
