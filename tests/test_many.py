@@ -79,7 +79,7 @@ def test_what_is_done_is_skipped_refused_or_replaced_as_told(clconv):
     np.save("results/0.npy", [7])
 
     refused = clconv(f"run 0.npy 1.npy {DOUBLE}")
-    skipping = clconv(f"run 0.npy 1.npy 2.npy {DOUBLE} --skip-existing --json").json
+    skipping = clconv(f"run 0.npy 1.npy 2.npy {DOUBLE} --skip-existing --force --json").json
 
     assert (refused.code, "results/0.npy exists. Add --skip-existing" in refused.err) == (2, True)
     assert (skipping["skipped"], len(skipping["results"])) == (["0.npy", "1.npy"], 1)
@@ -158,7 +158,6 @@ def test_an_input_is_never_its_own_output(clconv):
         ("filter scan.h5::frames/* two.npy -o y.npy", "is a pattern"),
         (f"run 0.npy other/0.npy {DOUBLE}", "both be written as results/0.npy"),
         (f"run 0.npy {DOUBLE} -o y.npy", "not both"),
-        (f"run 0.npy {DOUBLE} --skip-existing --force", "one of the two"),
         (f"run 0.npy {DOUBLE} --out-format tiff", "npy, h5 or zarr"),
         (f"run 0.npy {DOUBLE} --out-dir 1.npy", "cannot be made"),
         (f"run 0.npy {DOUBLE} --kernel absent.npy", "absent.npy does not exist"),

@@ -206,3 +206,13 @@ def test_a_name_that_is_not_utf_8_is_listed_and_read(clconv):
     assert "caf" in clconv("info a.h5").out
     assert clconv("run a.h5 w.npy -o y.npy --pad 1").code == 0
     assert np.load("y.npy").sum() == 22669
+
+
+@pytest.mark.parametrize(("rank", "output", "phrase"), [(65, "y.npy", "64 axes"), (33, "y.h5", "32 axes")])
+def test_more_axes_than_a_format_holds_are_refused(clconv, no_device_work, rank, output, phrase):
+    with Path("a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "u1", "fortran_order": False, "shape": (1,) * rank}
+        )
+        file.write(b"1")
+    clconv(f"transpose a.npy -o {output}").assert_refused(phrase)

@@ -230,6 +230,7 @@ def transpose(
       clconv transpose scan.h5::frames --axes 1,2,0 -o out.h5
       clconv transpose huge.npy --in-place
     """
+    from clconv.commands.in_place import TransposingInPlace
     from clconv.commands.transpose import Transposing
     from clconv.describe.transpose import Options
 
@@ -241,10 +242,12 @@ def transpose(
         raise InputError("Say where the result goes, as in -o out.npy, or add --in-place or --dry-run.")
     order = None if axes is None else flags.axes(axes)
     factor = None if scale is None else flags.number("--scale", scale)
-    with Transposing(Options(order, conjugate, factor), settings_in(context)) as command:
-        if in_place:
-            command.over_itself(input, resume)
-        else:
+    options, settings = Options(order, conjugate, factor), settings_in(context)
+    if in_place:
+        with TransposingInPlace(options, settings) as moving:
+            moving.over_itself(input, resume)
+    else:
+        with Transposing(options, settings) as command:
             command.to_output(input, output)
 
 

@@ -50,7 +50,8 @@ class Command(ExitStack):
         return output.named(path, name, nbytes, self.settings.force, self.compression, self.settings.command)
 
     def check_report(self, in_use: Sequence[Tensor | Output | None]) -> None:
-        reports.check_report(self.settings.report_file, self.settings.force, [e.path for e in in_use if e])
+        paths = [each.path for each in in_use if each]
+        reports.check_report(self.settings.report_file, self.settings.force, paths)
 
     def carry_out(
         self, order: Order, target: Output | None, form: Form, tally: Tally, title: str | None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from clconv.report.many import Outcome
 from clconv.stream.orders import Tally
 
 MOST_AT_ONCE = 32  # inputs, each with a thread that waits for the team
+GROWTH = 8  # from an input to the results that this process may have to hold for it
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,6 @@ class Many:
         self.command, self.settings, self.folder, self.skips = command, command.settings, folder, skips
         self.kind = places.format_named(out_format)
         self.outcomes: list[Outcome] = []
-        if skips and self.settings.force:
-            raise InputError("--skip-existing keeps an output, and --force replaces it. Give one of the two.")
 
     def run(self, specs: Sequence[str]) -> None:
         entries = self._entries([spec for given in specs for spec in patterns.specs_in(given)])
@@ -104,10 +103,10 @@ class Many:
     def _run_entry(self, entry: Entry, gathered: Gathering | None) -> None:
         command, tally, target = self.command, Tally(), None
         recipe = command.recipe_for(values.computable(entry.source))
-        if self.folder.is_dir():  # which a dry run does not make it
+        if self.folder.is_dir():  # a dry run does not make it
             target = command.output_at(*entry.place, recipe.problem.tensor_bytes["output"])
             try:
-                command.check_target(recipe, target)
+                command.check_target(recipe, replace(target, force=False) if self.skips else target)
             except Exists as error:
                 if not self.skips:
                     raise InputError(f"{error.cause} Add --skip-existing to keep it, or --force.") from None
@@ -135,8 +134,7 @@ class Many:
         if failures := [each.failure for each in self.outcomes if each.failure]:
             kind = InputError if all(isinstance(each, InputError) for each in failures) else Error
             raise kind(
-                f"{len(failures)} of {len(self.outcomes)} inputs failed. See to those, and run the command "
-                "again with --skip-existing."
+                f"{len(failures)} of {len(self.outcomes)} inputs failed. See to those, and give them again."
             )
 
 
@@ -159,7 +157,9 @@ def run_each(team: teams.Team, run_one: Callable[[Entry], None], entries: Sequen
         for entry in entries:
             run_one(entry)
         return
-    threads = ThreadPoolExecutor(min(MOST_AT_ONCE, 2 * team.size))
+    largest = max((each.source.nbytes for each in entries), default=0)
+    fitting = team.budget // (GROWTH * largest or 1)
+    threads = ThreadPoolExecutor(max(1, min(MOST_AT_ONCE, 2 * team.size, fitting)))
     try:
         for _ in threads.map(run_one, entries):
             pass

@@ -9,7 +9,7 @@ import numpy as np
 
 from clconv.describe import conv, flags, transpose
 from clconv.describe import filter as filters
-from clconv.describe.values import Header, whole_number
+from clconv.describe.values import MOST_AXES, Header, whole_number
 from clconv.errors import InputError, one_of
 from clconv.problem import PRECISIONS, Conv, Filter, Problem, Transpose
 from clconv.problem.filter import MODES, centred
@@ -17,7 +17,6 @@ from clconv.problem.filter import MODES, centred
 EXAMPLES = "nchw=8x64x56x56/oihw=64x64x3x3/pad=1, filter=2048x2048/kernel=5x5 or transpose=4096x8192/float32"
 CONV_SETTINGS = ("stride", "pad", "output-pad", "dilation", "groups")
 CONV_WORDS = ("transposed", "bias", "relu")
-MOST_AXES = 64  # NumPy's limit
 LARGEST_EXTENT = 2**40
 # NumPy names these types by their bits, but does not read the names back.
 SIZED_TYPE = re.compile(r"(void|bytes|str)(\d{1,9})", re.ASCII)

@@ -10,6 +10,7 @@ import numpy as np
 
 from clconv.errors import InputError, one_of
 
+MOST_AXES = 64  # NumPy's limit
 LONGEST_KERNEL = 2**20  # taps along one axis
 
 

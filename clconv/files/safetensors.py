@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from clconv.boxes import Box
+from clconv.describe.values import MOST_AXES
 from clconv.files.raw import RawArray
 from clconv.files.tensor import Bytes, Reader, Tensor, require_length
 
@@ -53,6 +54,8 @@ def describe(path: Path, name: str, entry: dict[str, Any]) -> Tensor:
     if kind not in TYPES:
         fault = f"is of type {kind}, which clconv does not read. Export it as float32."
         return Tensor(path, name, shape, stored_as=str(kind), fault=fault)
+    if len(shape) > MOST_AXES:
+        raise ValueError(f"{name} has more than {MOST_AXES} axes")
     dtype = np.dtype(TYPES[kind])
     if end - begin != prod(shape) * dtype.itemsize:
         raise ValueError(f"the shape and offsets of {name} disagree")

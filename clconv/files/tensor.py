@@ -24,7 +24,6 @@ Reader = Callable[[Box, Bytes], None]
 Writer = Callable[[Box, Bytes], None]
 
 UNKNOWN = np.dtype("V0")
-MOST_AXES = 64  # NumPy's limit
 
 
 @dataclass(frozen=True)

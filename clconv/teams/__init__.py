@@ -1,7 +1,7 @@
 """Who carries out an order: one device, several, or the workers of a Dask cluster."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from clconv.job.memory import default_budget
 from clconv.teams.base import Member, Solo, Team
@@ -33,5 +33,5 @@ def assembled(
         if len(contexts) == 1:
             yield Solo(contexts[0], budget)
         else:
-            with Devices.working(contexts, budget // len(contexts)) as devices:
+            with closing(Devices(contexts, budget // len(contexts))) as devices:
                 yield devices

@@ -107,7 +107,8 @@ class Cluster(Pool):
             self._seating = remote.Seating(uuid.uuid4().hex, VERSION, device, places)
             offers = client.run(remote.introduce, self._seating, on_error="return")
             for offer in offers.values():
-                if isinstance(offer, Exception) and not isinstance(offer, OSError):  # which means it has died
+                has_died = isinstance(offer, OSError)
+                if isinstance(offer, Exception) and not has_died:
                     raise offer
         present = [each for each in offers.values() if isinstance(each, remote.Offer)]
         if not present:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 from clconv.boxes import Box
 from clconv.errors import CheckFailed, Interrupted
@@ -110,12 +110,8 @@ class Devices(Pool):
             len(contexts), initializer=lambda: setattr(self._seat, "member", unseated.pop())
         )
 
-    @classmethod
-    @contextmanager
-    def working(cls, contexts: Sequence[Context], budget: int) -> Iterator[Self]:
-        team = cls(contexts, budget)
-        with team._threads:
-            yield team
+    def close(self) -> None:
+        self._threads.shutdown()
 
     def submit(self, task: Callable[[Member], Answer]) -> Future[Answer]:
         return self._threads.submit(lambda: task(self._seat.member))

@@ -16,7 +16,7 @@ WIDEST_HALO = 32  # columns; a wider one takes more local memory than it saves i
 LONGEST_PLAIN_SUM = 128  # terms; on flat data, longer ones drift towards the error bound
 CACHED_ITEMS = 2**21  # a band of tiles with more would leave the cache before the next one reads its halo
 LEAST_LOCAL_BYTES = 2**15  # which OpenCL promises of all but embedded and custom devices
-VECTOR_BYTES = 64
+VECTOR_BYTES = 64  # a cache line; the compiler splits it among narrower registers
 
 
 class Form(NamedTuple):
