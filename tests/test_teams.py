@@ -165,11 +165,16 @@ def test_a_worker_that_is_killed_midway_costs_only_time(clconv, address, monkeyp
     assert not victims
 
 
-def test_ctrl_c_ends_a_local_cluster_and_leaves_nothing(clconv):
+@pytest.mark.parametrize(
+    "is_time",
+    [lambda process: len(process.children()) > 1, lambda _: any(Path().glob(".clconv-*/new/c"))],
+    ids=["while it starts", "while it writes"],
+)
+def test_ctrl_c_ends_a_local_cluster_and_leaves_nothing(clconv, is_time):
     before = set(Path().iterdir())
     line = f"{sys.executable} -m clconv {JOBS['filter']} -o y.zarr --workers 2 --max-memory 20KiB"
     with subprocess.Popen(line.split(), stderr=subprocess.PIPE, text=True, start_new_session=True) as command:
-        while command.poll() is None and not any(Path().glob(".clconv-*/new/c")):
+        while command.poll() is None and not is_time(psutil.Process(command.pid)):
             time.sleep(0.01)
         family = psutil.Process(command.pid).children(recursive=True)
         os.killpg(command.pid, signal.SIGINT)

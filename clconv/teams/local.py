@@ -5,8 +5,9 @@ import logging
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
+from multiprocessing import resource_tracker
 from typing import Any
 
 import psutil
@@ -25,7 +26,6 @@ def usable_cores() -> list[int]:
 
 def dask_setup(worker: Any) -> None:
     """Dask calls this in each new worker. Without cores of its own, a CPU runtime would take them all."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the client to answer
     own = json.loads(os.environ[CORES])[worker.name]
     os.environ.update(dict.fromkeys(POCL_THREADS, str(len(own))))
     for thread in psutil.Process().threads() if hasattr(os, "sched_setaffinity") else ():
@@ -39,25 +39,47 @@ def shared_out(cores: list[int], workers: int) -> list[list[int]]:
 
 
 @contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Answer Ctrl-C only afterwards. Threads and processes that start meanwhile never hear it."""
+    resource_tracker.ensure_running()  # whose own start would undo the mask
+    heard: list[int] = []
+    handlers = {
+        each: signal.signal(each, lambda number, _: heard.append(number))
+        for each in (signal.SIGINT, signal.SIGTERM)
+    }
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
+    if heard:
+        signal.raise_signal(heard[0])
+
+
+@contextmanager
 def started(workers: int, cores: list[int] | None = None) -> Iterator[str]:
     """The scheduler's address. The workers share these cores, or all."""
     distributed = import_extra("distributed", "dask")
     if workers > (most := MOST_WORKERS_PER_CORE * len(usable_cores())):
         raise InputError(f"--workers takes up to {most} on this machine, not {workers}.")
-    try:
-        cluster = distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            processes=True,
-            host=LOOPBACK,
-            dashboard_address=f"{LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,  # the blocks keep within --max-memory by themselves
-            silence_logs=logging.CRITICAL,
-            preload=[__name__],
-            env={CORES: json.dumps(shared_out(cores or usable_cores(), workers))},
-        )
-    except (OSError, RuntimeError) as error:
-        raise Error(f"The workers did not start ({first_line(error)}). Try fewer --workers.") from error
-    with cluster:
+    with ExitStack() as closing:
+        try:
+            with interrupts_held():
+                cluster = distributed.LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    processes=True,
+                    host=LOOPBACK,
+                    dashboard_address=f"{LOOPBACK}:0",
+                    scheduler_kwargs={"dashboard": False},
+                    memory_limit=0,  # the blocks keep within --max-memory by themselves
+                    silence_logs=logging.CRITICAL,
+                    preload=[__name__],
+                    env={CORES: json.dumps(shared_out(cores or usable_cores(), workers))},
+                )
+                closing.enter_context(cluster)
+        except (OSError, RuntimeError) as error:
+            raise Error(f"The workers did not start ({first_line(error)}). Try fewer --workers.") from error
         yield cluster.scheduler_address
