@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pytest
 import zarr
+from safetensors.numpy import save_file
 
 from clconv.errors import Error
 from clconv.runtime.executor import Executor
@@ -137,6 +138,13 @@ def test_outputs_are_named_after_their_inputs_in_any_format(clconv):
     names = {"0.zarr", "scan.zarr", "pack_.._up.npy", "scan_frames_3.npy", "pack.h5"}
     assert {path.name for path in Path("results").iterdir()} == names
     np.testing.assert_array_equal(zarr.open_group("results/scan.zarr")["frames/2"], 2 * FRAMES[2])
+
+
+@pytest.mark.parametrize("kind", ["npy", "h5", "zarr"])
+def test_a_name_that_no_file_may_have_fails_only_its_tensor(clconv, kind):
+    save_file({"a\0b": FRAMES[0], "c": FRAMES[1]}, "odd.safetensors")
+    outcome = clconv(f"filter odd.safetensors::* {DOUBLE} --out-format {kind}")
+    assert (outcome.code, "1 done, 0 skipped, 1 failed" in outcome.out) == (2, True)
 
 
 def test_a_dry_run_makes_nothing(clconv):

@@ -3,8 +3,11 @@
 import base64
 import json
 import pickle
+import signal
 import struct
 import sys
+import threading
+import time
 from pathlib import Path
 
 import h5py
@@ -125,6 +128,25 @@ def test_a_stop_midway_leaves_the_old_array(clconv, monkeypatch):
     monkeypatch.setattr(Pipeline, "_unload", stop)
     clconv("filter a.npy k.npy -o y.zarr --force").assert_refused("Interrupted", code=130)
     assert snapshot() == before
+
+
+@pytest.mark.parametrize("victim", ["zarr.json", "0"], ids=["the metadata", "a chunk"])
+def test_ctrl_c_while_the_library_writes_leaves_nothing(clconv, monkeypatch, victim):
+    put, written, before = zarr.storage._local._put, threading.Event(), snapshot()
+
+    def put_slowly(path, *others, **options):
+        if path.name == victim:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.3)
+        put(path, *others, **options)
+        if path.name == victim:
+            written.set()
+
+    monkeypatch.setattr(zarr.storage._local, "_put", put_slowly)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    outcome = clconv("transpose a.npy -o y.zarr")
+    signal.signal(signal.SIGINT, handler)
+    assert (outcome.code, written.wait(60), snapshot()) == (130, True, before)
 
 
 def test_an_array_that_another_command_makes_meanwhile_is_kept(clconv):

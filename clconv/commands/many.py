@@ -130,7 +130,10 @@ class Many:
                 many.show_outcomes(self.outcomes, record)
         finally:
             for outcome in (each for each in self.outcomes if each.failure):
-                report.say(f"Failed: {outcome.input}: {outcome.failure}")
+                cause = str(outcome.failure)
+                report.say(
+                    f"Failed: {cause if cause.startswith(outcome.input) else f'{outcome.input}: {cause}'}"
+                )
         if failures := [each.failure for each in self.outcomes if each.failure]:
             kind = InputError if all(isinstance(each, InputError) for each in failures) else Error
             raise kind(

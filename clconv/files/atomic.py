@@ -22,6 +22,8 @@ NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, 524)  # the last is Linux
 
 def check_writable(path: Path, as_folder: bool = False) -> None:
     """Refuse a place where a finished file, or folder, could not be put."""
+    if "\0" in str(path):  # from a tensor's name, in --out-dir
+        raise InputError(f"{path} cannot be the name of a file. Choose another, or another --out-format.")
     real = Path(os.path.realpath(path))
     try:
         if not real.parent.is_dir():

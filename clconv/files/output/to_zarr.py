@@ -3,12 +3,13 @@
 import base64
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from operator import mul
+from operator import mul, setitem
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,7 @@ class ZarrOutput(Output):
                 import_extra("zarr", "zarr").open_group(group, mode="a", zarr_format=version)
 
         with atomic.replacing_folder(place, self.path, settle) as draft:
-            self._create(draft, form, version)
+            to_its_end(partial(self._create, draft, form, version))
             opener = partial(opened, draft, form.dtype)
             with opener() as write:
                 yield Sink(write, opener)
@@ -127,12 +128,18 @@ def is_consolidated(group: Path) -> bool:
     return (group / ".zmetadata").is_file() or bool(zarr.metadata_of(group).get("consolidated_metadata"))
 
 
+def to_its_end(write: Callable[[], None]) -> None:
+    """After Ctrl-C, zarr's own threads would go on writing, and bring the draft back."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(write).result()
+
+
 def opened(draft: Path, dtype: np.dtype[Any]) -> nullcontext[Writer]:
     # Left to itself, zarr would compare each chunk with the fill value.
     array = zarr.open_array(draft, "r+").with_config({"write_empty_chunks": True})
 
     def write(box: Box, data: Bytes) -> None:
-        array[boxes.slices(box)] = data.view(dtype).reshape(boxes.shape_of(box))
+        to_its_end(partial(setitem, array, boxes.slices(box), data.view(dtype).reshape(boxes.shape_of(box))))
         if not zarr.recognises(draft, b""):  # the client gave up meanwhile, and zarr made the folders again
             shutil.rmtree(draft.parent, ignore_errors=True)
             raise FileNotFoundError(draft)
