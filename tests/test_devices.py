@@ -188,6 +188,17 @@ def test_a_later_run_reuses_a_program_and_rebuilds_a_damaged_one(context, cache,
     assert builds_so_far() == 2
 
 
+def test_a_build_that_loses_a_race_for_the_drivers_cache_is_tried_again(context, monkeypatch):
+    monkeypatch.setattr("pyopencl.characterize.has_src_build_cache", lambda _: True)
+    texts, program = ["no program"] * 2, cl.Program
+    monkeypatch.setattr(cl, "Program", lambda owner, text: program(owner, texts.pop() if texts else text))
+    build = Context(context.handle).program
+    assert build("__kernel void f(__global int *a) { *a = 1; }").kernel_names == "f"
+    assert texts == []
+    with pytest.raises(Error, match="while building a kernel"):
+        build("no program")
+
+
 def test_the_cache_drops_the_least_recently_used_programs(cache, monkeypatch):
     monkeypatch.setattr(binaries, "MOST_BYTES", 2500)
     for age, key in enumerate("ab"):

@@ -18,6 +18,7 @@ from clconv.runtime import binaries
 from clconv.runtime.opencl import cl, driver_errors
 
 PROGRAMS_IN_MEMORY = 128
+BUILD_TRIES = 4
 OPTIONS = "-cl-std=CL1.2 -w"
 SECOND_LEVEL_CACHE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
 FEATURES = {"fp64": "cl_khr_fp64", "fp16": "cl_khr_fp16"}
@@ -128,16 +129,22 @@ class Context:
         with BUILDING, warnings.catch_warnings(), driver_errors("building a kernel"):
             # Some drivers write a log even when all is well.
             warnings.simplefilter("ignore", cl.CompilerWarning)
+            if has_src_build_cache(self.handle):
+                # PoCL 5 fails a build while another process puts the same program into its cache.
+                for _ in range(BUILD_TRIES - 1):
+                    with suppress(cl.Error):
+                        return self._built(text)
+                return self._built(text)
             device = self.device
             key = "\n".join([device.platform, device.name, device.driver, OPTIONS, text])
-            driver_keeps_it = has_src_build_cache(self.handle)
-            if not driver_keeps_it and (binary := binaries.load(key)):
+            if binary := binaries.load(key):
                 with suppress(cl.Error):
-                    program = cl.Program(self.context, [self.handle], [binary])
-                    program.build(OPTIONS, [self.handle])
-                    return program
-            program = cl.Program(self.context, text)
-            program.build(OPTIONS, [self.handle])
-            if not driver_keeps_it:
-                binaries.store(key, program.binaries[program.devices.index(self.handle)])
+                    return self._built([self.handle], [binary])
+            program = self._built(text)
+            binaries.store(key, program.binaries[program.devices.index(self.handle)])
             return program
+
+    def _built(self, *origin: Any) -> cl.Program:
+        program = cl.Program(self.context, *origin)
+        program.build(OPTIONS, [self.handle])
+        return program
