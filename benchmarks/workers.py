@@ -1,7 +1,6 @@
 """Time one job on clusters of single-core workers: `python -m benchmarks.workers FOLDER`.
 
 It prints a Markdown table. Each cluster first does the job untimed, and that result is compared with SciPy's.
-The kernels' own efficiency shows how much the machine's cores slow each other down.
 """
 
 import argparse
@@ -35,8 +34,8 @@ def verify(volume: np.ndarray, result: Path) -> None:
             raise SystemExit(f"clconv is wrong along axis {axis}.")
 
 
-def seconds_on(address: str, folder: Path) -> tuple[float, float, float]:
-    """Of the command; of its job, from meeting the workers to syncing the output; and of all kernels."""
+def seconds_on(address: str, folder: Path) -> tuple[float, float]:
+    """Of the command, and of its job: all but Python's start and connecting to the workers."""
     line = f"filter in.zarr k.npy -o out.zarr --force --json --device cpu --scheduler {address}"
     start = perf_counter()
     done = subprocess.run(
@@ -44,7 +43,7 @@ def seconds_on(address: str, folder: Path) -> tuple[float, float, float]:
     )
     record = json.loads(done.stdout)
     connecting_ms = next(stage["ms"] for stage in record["stages"] if stage["name"] == "open device")
-    return perf_counter() - start, (record["total_ms"] - connecting_ms) / 1e3, record["kernel_ms"] / 1e3
+    return perf_counter() - start, (record["total_ms"] - connecting_ms) / 1e3
 
 
 def main() -> None:
@@ -52,22 +51,23 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2, 4, 8])
     parser.add_argument("--frames", type=int, default=512, help="of 1 MiB each")
+    parser.add_argument("--zstd", action="store_true", help="compress the input, and so the output")
     arguments = parser.parse_args()
     volume = np.random.default_rng(1).standard_normal((arguments.frames, *FRAME), np.float32)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
         folder, first = Path(name), None
         np.save(folder / "k.npy", KERNEL)
-        zarr.create_array(folder / "in.zarr", data=volume, chunks=CHUNKS, compressors=None)
-        print_cells(["Workers", "Job, s", "Efficiency", "Of the kernels alone", "Whole command, s"])
-        print_cells(["---:"] * 5)
+        compressors = zarr.codecs.ZstdCodec() if arguments.zstd else None
+        zarr.create_array(folder / "in.zarr", data=volume, chunks=CHUNKS, compressors=compressors)
+        print_cells(["Workers", "Job, s", "Efficiency", "Whole command, s"])
+        print_cells(["---:"] * 4)
         for count in arguments.workers:
             with local.started(count, local.usable_cores()[-count:]) as address:
                 seconds_on(address, folder)
                 verify(volume, folder / "out.zarr")
-                whole, job, kernels = seconds_on(address, folder)
-            first = first or (count * job, kernels)
-            shares = f"{first[0] / (count * job):.0%}", f"{first[1] / kernels:.0%}"
-            print_cells([str(count), f"{job:.2f}", *shares, f"{whole:.2f}"])
+                whole, job = seconds_on(address, folder)
+            first = first or count * job
+            print_cells([str(count), f"{job:.2f}", f"{first / (count * job):.0%}", f"{whole:.2f}"])
 
 
 if __name__ == "__main__":

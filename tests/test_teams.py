@@ -229,3 +229,9 @@ def test_without_the_extra_the_error_says_how_to_get_it(clconv, monkeypatch):
 def test_cores_are_shared_out_evenly():
     assert local.shared_out([0, 1, 4, 5, 6], 2) == [[0, 1], [4, 5, 6]]
     assert local.shared_out([2, 3], 3) == [[2], [2], [3]]
+
+
+def test_pieces_get_shorter_towards_the_end():
+    assert [*pools.piece_lengths(45, members=2, parts=2)] == [8, 8, 7, 7, 3, 3, 2, 2, 1, 1, 1, 1, 1]
+    assert [*pools.piece_lengths(3, members=8, parts=2)] == [1, 1, 1]
+    assert [*pools.piece_lengths(0, members=2, parts=2)] == []

@@ -25,8 +25,19 @@ KERNEL = np.random.default_rng(1).integers(-3, 4, (2, 3, 5))
 FILTERED = ndimage.convolve(VOLUME * 1.0, KERNEL)
 STORES = {
     "plain": {"chunks": (7, 8, 41), "compressors": None},
+    "big-endian": {
+        "chunks": (7, 8, 9),
+        "compressors": None,
+        "serializer": {"name": "bytes", "configuration": {"endian": "big"}},
+    },
+    "transposed": {
+        "chunks": (9, 9, 9),
+        "compressors": None,
+        "filters": [{"name": "transpose", "configuration": {"order": (2, 0, 1)}}],
+    },
+    "format 2": {"zarr_format": 2, "chunks": (9, 9, 9), "compressors": None},
     "shards": {"chunks": (5, 10, 41), "shards": (10, 30, 41)},
-    "format 2, Fortran order": {"zarr_format": 2, "order": "F", "chunks": (9, 9, 9)},
+    "format 2, Fortran order": {"zarr_format": 2, "order": "F", "chunks": (9, 9, 9), "compressors": None},
 }
 
 
@@ -40,8 +51,14 @@ def snapshot():
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
+@pytest.fixture(params=["small", "large"])
+def chunk_size(request, monkeypatch):
+    if request.param == "large":
+        monkeypatch.setattr("clconv.files.zarr.LARGE_CHUNK", 100)
+
+
 @pytest.mark.parametrize("name", STORES)
-def test_every_way_of_storing_is_filtered_and_transposed_in_blocks(clconv, name):
+def test_every_way_of_storing_is_filtered_and_transposed_in_blocks(clconv, name, chunk_size):
     zarr.create_array("a.zarr", data=VOLUME.astype(">u2"), **STORES[name])
     filtered = clconv("filter a.zarr k.npy -o y.zarr --max-memory 200KiB --json").json
     turned = clconv("transpose a.zarr -o t.ZARR --axes 2,0,1 --max-memory 40KiB --json").json
@@ -49,13 +66,13 @@ def test_every_way_of_storing_is_filtered_and_transposed_in_blocks(clconv, name)
     assert min(filtered["blocks"], turned["blocks"]) > 1
     np.testing.assert_array_equal(zarr.open_array("y.zarr"), FILTERED)
     np.testing.assert_array_equal(zarr.open_array("t.ZARR"), VOLUME.transpose(2, 0, 1))
-    assert bool(zarr.open_array("t.ZARR").compressors) == (name != "plain")
+    assert bool(zarr.open_array("t.ZARR").compressors) == ("compressors" not in STORES[name])
     assert zarr.open_array("y.zarr").attrs["clconv_format"] == 1
 
 
 def test_a_chunk_that_halos_share_is_read_once(clconv, monkeypatch):
     volume, read, get = np.ones((200, 256, 256), "f4"), [], zarr.Array.__getitem__
-    zarr.create_array("a.zarr", data=volume, chunks=(8, 256, 256), compressors=None)
+    zarr.create_array("a.zarr", data=volume, chunks=(8, 256, 256))
     monkeypatch.setattr(zarr.Array, "__getitem__", lambda *given: read.append(given[1]) or get(*given))
 
     assert clconv("filter a.zarr --box 3 -o y.npy --max-memory 100MiB --json").json["blocks"] > 2
@@ -170,9 +187,20 @@ def test_a_worker_that_writes_after_the_client_gave_up_leaves_nothing(clconv):
     assert snapshot() == before
 
 
-def test_a_damaged_chunk_is_named_as_such(clconv):
-    zarr.create_array("a.zarr", data=VOLUME)
-    Path("a.zarr/c/0/0/0").write_bytes(b"noise")
+def test_a_missing_chunk_is_the_fill_value(clconv, chunk_size):
+    stored = zarr.create_array(
+        "a.zarr", shape=(300,), dtype="u1", chunks=(200,), compressors=None, fill_value=7
+    )
+    stored[200:] = 1
+    assert clconv("transpose a.zarr -o y.npy").code == 0
+    assert np.load("y.npy").tolist() == [7] * 200 + [1] * 100
+
+
+@pytest.mark.parametrize("length", [5, VOLUME.nbytes + 2])
+@pytest.mark.parametrize("compressors", ["auto", None])
+def test_a_damaged_chunk_is_named_as_such(clconv, chunk_size, compressors, length):
+    zarr.create_array("a.zarr", data=VOLUME, compressors=compressors)
+    Path("a.zarr/c/0/0/0").write_bytes(bytes(length))
     clconv("filter a.zarr k.npy -o y.npy").assert_refused("a.zarr is damaged")
 
 

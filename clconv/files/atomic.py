@@ -15,6 +15,7 @@ from clconv.boxes import Box
 from clconv.errors import Error, InputError, first_line, size_text
 from clconv.files.tensor import Bytes, Writer
 
+LIBC = ctypes.CDLL(None, use_errno=True)
 SYNC_FILE_RANGE_WRITE = 2
 LONG_RUN = 2**18
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, 524)  # the last is Linux's own ENOTSUPP
@@ -144,8 +145,7 @@ def replacing_folder(path: Path, store: Path, settle: Callable[[Path], None]) ->
             yield draft
             with opened(draft) as folder:
                 # One call for all its files. Python lacks it, and only Linux has it.
-                system = ctypes.CDLL(None, use_errno=True)
-                if hasattr(system, "syncfs") and system.syncfs(folder):
+                if hasattr(LIBC, "syncfs") and LIBC.syncfs(folder):
                     raise OSError(ctypes.get_errno(), "syncfs")
             with locked(store):
                 settle(draft)
@@ -178,17 +178,21 @@ def writing_errors(path: Path) -> Iterator[None]:
         raise Error(f"{path} could not be written: {cause}. Nothing was changed; check the disk.") from error
 
 
+def start_flush(descriptor: int) -> None:
+    """Send a file on its way to the disk, without waiting. Python lacks this call, and only Linux has it."""
+    if hasattr(LIBC, "sync_file_range"):
+        LIBC.sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), SYNC_FILE_RANGE_WRITE)
+
+
 @contextmanager
 def flushing(draft: Path, write: Writer, shape: Sequence[int]) -> Iterator[Writer]:
     """Have the disk take a large draft while it is being written, rather than all of it in the last sync."""
-    # Only Linux has this call, and Python lacks it. It starts the writing, and does not wait for it.
-    start_writing = getattr(ctypes.CDLL(None), "sync_file_range", lambda *_: None)
 
     def write_and_flush(box: Box, data: Bytes) -> None:
         write(box, data)
         # Pages that short runs share would be written again and again.
         if data.nbytes >= LONG_RUN * boxes.runs(boxes.shape_of(box), shape):
-            start_writing(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), SYNC_FILE_RANGE_WRITE)
+            start_flush(descriptor)
 
     with opened(draft) as descriptor:
         yield write_and_flush

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from math import prod
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ TITLE = "Zarr"
 SUFFIXES: tuple[str, ...] = (".zarr",)
 METADATA = {"zarr.json": None, ".zarray": "array", ".zgroup": "group"}
 LONGEST_METADATA = 2**26  # that of a group may repeat all its members'
-LEAST_CACHED_CHUNK = 2**18  # bytes; the library is quicker with many smaller ones at once
+LARGE_CHUNK = 2**18  # bytes; the library is quicker with many smaller ones at once
 AXIS_NAMES = "_ARRAY_DIMENSIONS"  # xarray's attribute for them in format 2
 PICKLE = re.compile(r'"(id|name)": "(numcodecs\.)?pickle"')
 
@@ -112,7 +112,8 @@ def notes_of(array: Any) -> Notes:
 
 @contextmanager
 def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
-    array = open_array(folder_of(tensor))
+    array = open_array(folder := folder_of(tensor))
+    chunks, plain_type = Chunks(tensor.shape, tensor.chunks or (), tensor.dtype), plain_type_of(array)
 
     def unpack(box: Box) -> Any:
         return array[boxes.slices(box)]
@@ -120,8 +121,33 @@ def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
     def read(box: Box, data: Bytes) -> None:
         data.view(tensor.dtype).reshape(boxes.shape_of(box))[...] = unpack(box)
 
-    chunks = tensor.chunks or ()
-    if cache_bytes >= prod(chunks) * tensor.dtype.itemsize >= LEAST_CACHED_CHUNK:
-        yield ChunkReader(Chunks(tensor.shape, chunks, tensor.dtype), unpack, cache_bytes).read
+    def mapped(dtype: np.dtype[Any], chunk: Box) -> Any:
+        """A halo then costs only its own pages. A chunk that is missing or damaged is the library's."""
+        file = folder / key_of(array, chunk)
+        is_whole = file.is_file() and file.stat().st_size == chunks.nbytes
+        return np.memmap(file, dtype, "r", shape=chunks.sides) if is_whole else unpack(chunk)
+
+    if chunks.nbytes >= LARGE_CHUNK and plain_type is not None:
+        yield ChunkReader(chunks, partial(mapped, plain_type), cache_bytes=0).read
+    elif cache_bytes >= chunks.nbytes >= LARGE_CHUNK:
+        yield ChunkReader(chunks, unpack, cache_bytes).read
     else:
         yield read
+
+
+def key_of(array: Any, chunk: Box) -> str:
+    """The chunk's file, from the array's folder."""
+    index = tuple(side.start // extent for side, extent in zip(chunk, array.chunks, strict=True))
+    return str(array.metadata.encode_chunk_key(index))
+
+
+def plain_type_of(array: Any) -> np.dtype[Any] | None:
+    """That of the items in a chunk's file, if they are numbers and it holds just them, in C order."""
+    dtype: np.dtype[Any] = array.dtype
+    if array.filters or array.compressors or array.shards or dtype.kind not in "biufc":
+        return None
+    if array.metadata.zarr_format == 2:
+        return dtype if array.order == "C" else None
+    codec = array.serializer.to_dict()
+    is_big = codec.get("configuration", {}).get("endian") == "big"
+    return dtype.newbyteorder(">" if is_big else "<") if codec["name"] == "bytes" else None

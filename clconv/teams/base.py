@@ -59,7 +59,7 @@ class Team(ABC):
     """`budget` is each member's. Blocks that suit `device` suit them all."""
 
     def __init__(self, devices: Sequence[Device], budget: int) -> None:
-        self.size, self.budget = len(devices), budget
+        self.size, self.budget, self.is_uniform = len(devices), budget, len(set(devices)) == 1
         self.device = replace(
             max(devices, key=lambda each: each.type == "cpu"),  # which also holds its buffers on the host
             memory_bytes=min(each.memory_bytes for each in devices),

@@ -18,6 +18,8 @@ LOOPBACK = "127.0.0.1"
 MOST_WORKERS_PER_CORE = 4
 CORES = "CLCONV_WORKER_CORES"  # the variable that tells the workers theirs
 POCL_THREADS = ("POCL_CPU_MAX_CU_COUNT", "POCL_MAX_PTHREAD_COUNT")  # from version 4 on, and before
+# Dask has malloc give freed memory back at once, and each block's arrays would fault in their pages anew.
+TRIMMING = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
 
 
 def usable_cores() -> list[int]:
@@ -65,6 +67,7 @@ def started(workers: int, cores: list[int] | None = None) -> Iterator[str]:
     if workers > (most := MOST_WORKERS_PER_CORE * len(usable_cores())):
         raise InputError(f"--workers takes up to {most} on this machine, not {workers}.")
     with ExitStack() as closing:
+        closing.enter_context(import_extra("dask", "dask").config.set({TRIMMING: None}))
         try:
             with interrupts_held():
                 cluster = distributed.LocalCluster(

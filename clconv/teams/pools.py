@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext, suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 from clconv.boxes import Box
@@ -31,6 +31,18 @@ class Done(NamedTuple):
 
     tally: Tally
     unwritten: list[tuple[Box, Bytes]]
+
+
+def piece_lengths(blocks: int, members: int, parts: int) -> Iterator[int]:
+    """In each round, a member gets one of so many `parts` of its share of what is left.
+
+    A long piece unpacks the chunks that its blocks share only once, and short ones even out the end.
+    """
+    while blocks:
+        length = max(1, min(MOST_BLOCKS, blocks // (parts * members)))
+        count = min(members, blocks)
+        yield from repeat(length, count)
+        blocks -= length * count
 
 
 def do_piece(order: Order, blocks: list[Box], opener: Opener | None, member: Member) -> Done:
@@ -62,10 +74,12 @@ class Pool(Team):
     def carry_out(self, order: Order, sink: Sink, tally: Tally, advance: Advance) -> None:
         opener, waiting, ahead = self.opener_of(sink), iter(order), PIECES_AHEAD * self.size
         if opener:
-            length = max(1, min(MOST_BLOCKS, len(order) // (BLOCKS_EACH * self.size)))
+            # A slow member among quick ones would hold up the end with a long piece.
+            lengths = piece_lengths(len(order), self.size, PIECES_AHEAD if self.is_uniform else BLOCKS_EACH)
         else:
-            length, ahead = 1, max(1, min(ahead, self.budget // max(1, 2 * order.block_bytes)))
-        pieces = iter(lambda: [*islice(waiting, length)], [])
+            lengths = repeat(1, len(order))
+            ahead = max(1, min(ahead, self.budget // max(1, 2 * order.block_bytes)))
+        pieces = ([*islice(waiting, length)] for length in lengths)
         under_way: set[Future[Done]] = set()
         try:
             while True:

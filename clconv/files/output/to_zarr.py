@@ -143,5 +143,10 @@ def opened(draft: Path, dtype: np.dtype[Any]) -> nullcontext[Writer]:
         if not zarr.recognises(draft, b""):  # the client gave up meanwhile, and zarr made the folders again
             shutil.rmtree(draft.parent, ignore_errors=True)
             raise FileNotFoundError(draft)
+        if data.size and prod(array.chunks) * dtype.itemsize >= SMALL_FILE:
+            # Or the client's last sync would have to write them all, while the workers are idle.
+            for chunk in boxes.cut(array.shape, array.chunks, meeting=box):
+                with atomic.opened(draft / zarr.key_of(array, chunk)) as descriptor:
+                    atomic.start_flush(descriptor)
 
     return nullcontext(write)
