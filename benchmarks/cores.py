@@ -15,8 +15,8 @@ from time import perf_counter
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.layers import PEER_ERRORS, REFERENCE_SHARE, print_cells, settle
-from clconv import reference, selector
+from benchmarks.layers import PEER_ERRORS, REFERENCE_SHARE, choice, print_cells, settle, verify
+from clconv import reference
 from clconv.describe import keys, tables
 from clconv.device import Device
 from clconv.plan import Plan
@@ -40,21 +40,14 @@ class Case:
         self.expected = reference.Expected(layer, self.x, self.w, None, REFERENCE_SHARE)
 
     def time(self, contender: peers.Contender, bound: float = PEER_ERRORS["fp32"]) -> float:
-        contender.enqueue()
-        contender.wait()
-        if not (error := self.expected.judge("direct", contender.result()).error) <= bound:
-            raise SystemExit(f"A result of {self.layer.key} is wrong: its error is {error:.2g}.")
+        verify(contender, self.expected, bound, f"A result of {self.layer.key}")
         settle(self.context)
         return time_ms(contender)
 
     def time_ours(self, device: Device, solver: str | None = None) -> float:
-        chosen = choice(self.layer, device, solver)
+        chosen = choice(self.layer, device, solver=solver)
         contender = peers.ours(self.context, self.layer, chosen.plan, self.x, self.w)
         return self.time(contender, self.layer.error_bound(chosen.solver.algo))
-
-
-def choice(layer: Conv, device: Device, solver: str | None = None) -> selector.Candidate:
-    return selector.choose(selector.guess(selector.Planner(layer, device)), selector.wish(solver=solver))
 
 
 def print_builds(context: Context, layers: list[Conv]) -> None:

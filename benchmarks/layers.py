@@ -18,6 +18,7 @@ from benchmarks import peers
 from benchmarks.random_layers import random_layers
 from clconv import reference, selector
 from clconv.describe import tables
+from clconv.device import Device
 from clconv.problem import Conv
 from clconv.runtime.context import Context
 from clconv.runtime.discovery import open_device
@@ -55,21 +56,12 @@ class Contest:
         expected = reference.Expected(layer, x, w, None, REFERENCE_SHARE)
         for precision in precisions:
             problem = replace(layer, precision=precision)
-            row = Row(name, self.choice(problem).solver.name, suits_winograd(problem))
+            row = Row(name, choice(problem, self.context.device).solver.name, suits_winograd(problem))
             for title, bound, contender in self.contenders(problem, x, w):
-                contender.enqueue()
-                contender.wait()
-                row.errors[title] = error = expected.judge("direct", contender.result()).error
-                if not error <= bound:
-                    raise SystemExit(f"{title} is wrong on {name} in {precision}: its error is {error:.2g}.")
+                row.errors[title] = verify(contender, expected, bound, f"{title} on {name} in {precision}")
                 settle(self.context)
                 row.ms[title] = time_ms(contender)
             yield row
-
-    def choice(self, problem: Conv, algo: str = "auto") -> selector.Candidate:
-        return selector.choose(
-            selector.guess(selector.Planner(problem, self.context.device)), selector.wish(algo)
-        )
 
     def contenders(
         self, problem: Conv, x: np.ndarray, w: np.ndarray
@@ -77,7 +69,7 @@ class Contest:
         """Each one's title, and the error that it is allowed."""
 
         def ours(problem: Conv, algo: str = "auto") -> tuple[float, peers.Contender]:
-            chosen = self.choice(problem, algo)
+            chosen = choice(problem, self.context.device, algo)
             return problem.error_bound(chosen.solver.algo), peers.ours(
                 self.context, problem, chosen.plan, x, w
             )
@@ -95,6 +87,19 @@ class Contest:
         if self.clblast and (contender := peers.clblast_convgemm(self.clblast, self.context, problem, x, w)):
             yield "clblast", bound, contender
             yield from ((algo, *ours(problem, algo)) for algo in ("direct", "convgemm"))
+
+
+def choice(layer: Conv, device: Device, algo: str = "auto", solver: str | None = None) -> selector.Candidate:
+    return selector.choose(selector.guess(selector.Planner(layer, device)), selector.wish(algo, solver))
+
+
+def verify(contender: peers.Contender, expected: reference.Expected, bound: float, title: str) -> float:
+    """Run it once, and return its error."""
+    contender.enqueue()
+    contender.wait()
+    if not (error := expected.judge("direct", contender.result()).error) <= bound:
+        raise SystemExit(f"{title} is wrong: its error is {error:.2g}.")
+    return error
 
 
 def suits_winograd(layer: Conv) -> bool:

@@ -16,6 +16,10 @@ class Error(Exception):
         """The message, without advice that only suits a job that has ended."""
         return str(self)
 
+    def retold(self, preface: str = "") -> "Error":
+        """A plain error that keeps only the message, and whether the input was at fault."""
+        return (InputError if isinstance(self, InputError) else Error)(f"{preface}{self}")
+
 
 class DriverError(Error):
     """OpenCL failed. Its arguments are two sentences: the cause, and what to do."""

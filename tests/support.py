@@ -24,6 +24,15 @@ def recorded_device(name):
     return Device.from_json((ROOT / "tests" / "devices" / f"{name}.json").read_text())
 
 
+@contextmanager
+def begun_npy(path, dtype, shape):
+    """A file that has only its header so far."""
+    with Path(path).open("wb") as file:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        yield file
+
+
 def as_cpu(device, vector_bytes=16, cache_bytes=2**18, cores=2):
     return replace(
         device, type="cpu", vector_bytes=vector_bytes, cache_bytes=cache_bytes, compute_units=cores

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -193,5 +194,5 @@ def test_a_solver_that_crashes_is_reported_among_the_others(clconv, monkeypatch)
 )
 def test_an_output_that_cannot_be_made_is_refused_first(clconv, no_device_work, monkeypatch, flags, phrase):
     Path("t.csv").write_text(TABLE)
-    monkeypatch.setattr("clconv.commands.bench.find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     clconv(f"bench --shapes t.csv {flags}").assert_refused(phrase)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import ndimage
+from support import begun_npy
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("huge")]  # one at a time
 
@@ -19,10 +20,7 @@ def save_noise(rows, dtype):
     random = np.random.default_rng(0)
     line = random.integers(0, 256, rows + WIDTH).astype("u1")
     line = line if dtype == "u1" else (1 + line / 1024).astype(dtype)
-    with Path("a.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": line.dtype.str, "fortran_order": False, "shape": (rows, WIDTH)}
-        )
+    with begun_npy("a.npy", dtype, (rows, WIDTH)) as file:
         for row in range(rows):
             file.write(line[row : row + WIDTH].data)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, begun_npy
 from transposing import assert_same_bits, bits, noise
 
 from clconv import files, selector
@@ -211,10 +211,8 @@ def test_the_journal_stays_within_5_percent_or_64_mib(clconv, gibibytes, budget)
         (5, int((items / 5) ** 0.5) + 1, int((items / 5) ** 0.5)),
     ]:
         problem = Transpose(shape, tuple(reversed(range(len(shape)))), np.dtype("f4"))
-        with ARRAY.open("wb") as file:  # drawing up reads only the header
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": "<f4", "fortran_order": False, "shape": shape}
-            )
+        with begun_npy(ARRAY, "f4", shape):
+            pass  # drawing up reads only the header
         allowance = Allowance(problem, selector.wish(kind=Transpose), budget)
         journal, _ = in_place.draw_up(allowance, replace(files.locate("x.npy"), path=ARRAY))
         assert journal.nbytes <= max(0.05 * problem.nbytes, 2**26)

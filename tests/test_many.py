@@ -3,7 +3,9 @@
 import csv
 import json
 import shutil
+import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -12,6 +14,7 @@ import zarr
 from safetensors.numpy import save_file
 
 from clconv.errors import Error
+from clconv.files import safetensors
 from clconv.runtime.executor import Executor
 from clconv.stream.pipeline import Pipeline
 
@@ -176,3 +179,27 @@ def test_a_command_that_cannot_work_is_refused_as_a_whole(clconv, no_device_work
     Path("other").mkdir()
     shutil.copy("0.npy", "other")
     clconv(line).assert_refused(phrase)
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "parser"),
+    [
+        ("a.npz", lambda arrays, name: np.savez(name, **arrays), (zipfile, "ZipFile")),
+        ("a.safetensors", save_file, (safetensors, "read_header")),
+    ],
+    ids=["npz", "safetensors"],
+)
+def test_a_pattern_reads_the_index_of_a_file_no_more_often_for_more_tensors(
+    clconv, monkeypatch, name, save, parser
+):
+    parse = Mock(wraps=getattr(*parser))
+    monkeypatch.setattr(*parser, parse)
+
+    def parses(count):
+        save({f"f{number}": np.full(3, count + number, "f4") for number in range(count)}, name)
+        parse.reset_mock()
+        assert clconv(f"filter {name}::f* --box 1 --out-dir out --out-format npy --force").code == 0
+        assert [np.load(f"out/a_f{number}.npy")[0] for number in range(count)] == [*range(count, 2 * count)]
+        return parse.call_count
+
+    assert parses(2) == parses(9) > 0

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pytest
 import safetensors.numpy
+from support import begun_npy
 
 from clconv import files
 from clconv.files import values
@@ -88,9 +89,7 @@ def test_a_file_cut_short_anywhere_is_refused(clconv, no_device_work, name):
 
 def test_a_header_that_claims_a_petabyte_is_refused(clconv, no_device_work):
     shape = (2**18, 1, 2**15, 2**15)
-    with Path("huge.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
-    with h5py.File("huge.h5", "w") as file:
+    with begun_npy("huge.npy", "f4", shape), h5py.File("huge.h5", "w") as file:
         file.create_dataset("x", shape, "f4", chunks=(1, 1, 64, 64))
 
     clconv("run huge.npy w.npy -o y.npy").assert_refused("cut short", "1 PiB")
@@ -210,9 +209,6 @@ def test_a_name_that_is_not_utf_8_is_listed_and_read(clconv):
 
 @pytest.mark.parametrize(("rank", "output", "phrase"), [(65, "y.npy", "64 axes"), (33, "y.h5", "32 axes")])
 def test_more_axes_than_a_format_holds_are_refused(clconv, no_device_work, rank, output, phrase):
-    with Path("a.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "u1", "fortran_order": False, "shape": (1,) * rank}
-        )
+    with begun_npy("a.npy", "u1", (1,) * rank) as file:
         file.write(b"1")
     clconv(f"transpose a.npy -o {output}").assert_refused(phrase)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -90,13 +90,22 @@ class Command(ExitStack):
         return record | (jobs.check_record(tally.check) if settings.check else {})
 
     def publish(self) -> None:
-        settings, record = self.settings, self.record_of(self.tally)
+        self.hand_in(self.record_of(self.tally), jobs.stage_rows, jobs.show_job)
+
+    def hand_in(
+        self,
+        record: report.Record,
+        rows_of: Callable[[report.Record], Sequence[report.Record]],
+        show: Callable[[report.Record], None],
+    ) -> None:
+        """Save and print a report, as the flags ask."""
+        settings = self.settings
         if settings.report_file is not None and not settings.dry_run:
-            reports.save_report(settings.report_file, record, jobs.stage_rows(record))
+            reports.save_report(settings.report_file, record, rows_of(record))
         if settings.json:
             report.show_json(record)
         elif not settings.quiet:
-            jobs.show_job(record)
+            show(record)
 
 
 def plan(order: Order, tuning: Settings | None, member: teams.Member) -> Tally:

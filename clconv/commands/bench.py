@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from clconv.commands import reports
 from clconv.commands.workload import Workload
 from clconv.describe.tables import Named
 from clconv.device import Device
-from clconv.errors import Error, InputError
+from clconv.errors import Error, InputError, import_extra
 from clconv.files import atomic
 from clconv.problem import Transpose
 from clconv.report import bench as tables
@@ -36,8 +35,8 @@ def bench(workload: Workload, outputs: Outputs) -> None:
     problems = (workload or replace(workload, nets=["sample"])).problems()
     reports.check_report(outputs.report_file, outputs.force, workload.shapes)
     reports.check_new_file("--plot", outputs.plot, outputs.force, workload.shapes, ".png", ".svg", ".pdf")
-    if outputs.plot and not find_spec("matplotlib"):
-        raise InputError("--plot needs matplotlib, the `plot` extra. Install it with: pip install matplotlib")
+    if outputs.plot:
+        import_extra("matplotlib", "plot")
     if outputs.plot and len(problems) > MOST_PLOTTED:
         raise InputError(f"A chart holds {MOST_PLOTTED} problems, not {len(problems)}. Use --report instead.")
 

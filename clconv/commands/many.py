@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from clconv import report, teams
-from clconv.commands import reports
 from clconv.commands.sums import SumCommand
 from clconv.errors import Error, InputError, Interrupted, TeamLost, explained
 from clconv.files import hdf5, patterns, values
@@ -119,15 +119,11 @@ class Many:
         command.tally.add(tally)
 
     def _publish(self) -> None:
-        settings = self.settings
         record = many.record_of(self.outcomes, self.command.record_of(self.command.tally))
-        if settings.report_file is not None and not settings.dry_run:
-            reports.save_report(settings.report_file, record, many.rows_of(self.outcomes))
         try:
-            if settings.json:
-                report.show_json(record)
-            elif not settings.quiet:
-                many.show_outcomes(self.outcomes, record)
+            self.command.hand_in(
+                record, lambda _: many.rows_of(self.outcomes), partial(many.show_outcomes, self.outcomes)
+            )
         finally:
             for outcome in (each for each in self.outcomes if each.failure):
                 cause = str(outcome.failure)
@@ -150,8 +146,7 @@ def noting_failure(outcome: Outcome) -> Iterator[None]:
     except (Interrupted, TeamLost):
         raise
     except Error as error:
-        # Its traceback would keep the job's buffers alive.
-        outcome.failure = (InputError if isinstance(error, InputError) else Error)(str(error))
+        outcome.failure = error.retold()  # since its traceback would keep the job's buffers alive
 
 
 def run_each(team: teams.Team, run_one: Callable[[Entry], None], entries: Sequence[Entry]) -> None:

@@ -12,7 +12,7 @@ from clconv.describe.values import MOST_AXES
 from clconv.errors import InputError
 from clconv.files import atomic, npy_header
 from clconv.files.raw import RawArray
-from clconv.files.tensor import Reader, Tensor, require_length
+from clconv.files.tensor import TOO_MANY_AXES, Reader, Tensor, require_length
 
 TITLE = "npy"
 SUFFIXES: tuple[str, ...] = (".npy",)
@@ -67,7 +67,7 @@ def read_header(file: IO[bytes], length: int, place: Tensor) -> Tensor:
         raise ValueError(f"the shape is {shape}")
     tensor = replace(place, shape=shape, dtype=dtype, fortran_order=fortran_order)
     if len(shape) > MOST_AXES:
-        return replace(tensor, fault=f"has more than {MOST_AXES} axes, which is NumPy's limit. Reshape it.")
+        return replace(tensor, fault=TOO_MANY_AXES)
     if dtype.hasobject:
         fault = "holds pickled Python objects, which could run code when loaded. Save it as a numeric array."
         return replace(tensor, fault=fault)

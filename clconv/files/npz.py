@@ -1,6 +1,7 @@
 """NumPy's .npz files: zip archives of npy files."""
 
 import shutil
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ TITLE = "npz"
 SUFFIXES: tuple[str, ...] = (".npz",)
 BYTES_AT_ONCE = 2**20
 COMPRESSION = {zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bzip2", zipfile.ZIP_LZMA: "lzma"}
+LAST_OPENED = threading.local()  # threads cannot share an archive in Python 3.12
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -47,10 +49,20 @@ def find(path: Path, name: str) -> Tensor | None:
     return next((tensor for tensor in tensors(path) if name in (tensor.name, f"{tensor.name}.npy")), None)
 
 
+def open_member(tensor: Tensor) -> IO[bytes]:
+    """The archive stays open, or a pattern would have its whole directory read again for each member."""
+    status = tensor.path.stat()
+    version = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+    if getattr(LAST_OPENED, "version", None) != version:
+        LAST_OPENED.archive, LAST_OPENED.version = zipfile.ZipFile(tensor.path), version
+    archive: zipfile.ZipFile = LAST_OPENED.archive
+    return archive.open(f"{tensor.name}.npy")
+
+
 @contextmanager
 def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
     """The only box is the whole tensor."""
-    with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
+    with open_member(tensor) as file:
         npy_header.read(file)
 
         def read_whole(_: Box, data: Bytes) -> None:
@@ -62,6 +74,6 @@ def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
 
 
 def unpack(tensor: Tensor, into: IO[bytes]) -> None:
-    with zipfile.ZipFile(tensor.path) as archive, archive.open(f"{tensor.name}.npy") as file:
+    with open_member(tensor) as file:
         shutil.copyfileobj(file, into)
     into.flush()

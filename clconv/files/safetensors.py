@@ -12,7 +12,7 @@ import numpy as np
 from clconv.boxes import Box
 from clconv.describe.values import MOST_AXES
 from clconv.files.raw import RawArray
-from clconv.files.tensor import Bytes, Reader, Tensor, require_length
+from clconv.files.tensor import TOO_MANY_AXES, Bytes, Reader, Tensor, require_length
 
 TITLE = "safetensors"
 SUFFIXES: tuple[str, ...] = (".safetensors",)
@@ -44,10 +44,10 @@ def tensors(path: Path) -> list[Tensor]:
     entries, start = read_header(path)
     described = max((entry["data_offsets"][1] for entry in entries.values()), default=0)
     require_length(path, described, path.stat().st_size - start)
-    return [describe(path, name, entry) for name, entry in entries.items()]
+    return [describe(path, name, entry, start) for name, entry in entries.items()]
 
 
-def describe(path: Path, name: str, entry: dict[str, Any]) -> Tensor:
+def describe(path: Path, name: str, entry: dict[str, Any], start: int) -> Tensor:
     kind, shape, (begin, end) = entry["dtype"], tuple(entry["shape"]), entry["data_offsets"]
     if not all(type(number) is int and number >= 0 for number in (*shape, begin, end)):
         raise ValueError(f"the shape or offsets of {name} are not whole numbers")
@@ -55,13 +55,13 @@ def describe(path: Path, name: str, entry: dict[str, Any]) -> Tensor:
         fault = f"is of type {kind}, which clconv does not read. Export it as float32."
         return Tensor(path, name, shape, stored_as=str(kind), fault=fault)
     if len(shape) > MOST_AXES:
-        raise ValueError(f"{name} has more than {MOST_AXES} axes")
+        return Tensor(path, name, fault=TOO_MANY_AXES)
     dtype = np.dtype(TYPES[kind])
     if end - begin != prod(shape) * dtype.itemsize:
         raise ValueError(f"the shape and offsets of {name} disagree")
     if kind == "BF16":
-        return Tensor(path, name, shape, np.dtype(np.float32), stored_as="bfloat16")
-    return Tensor(path, name, shape, dtype)
+        return Tensor(path, name, shape, np.dtype(np.float32), stored_as="bfloat16", start=start + begin)
+    return Tensor(path, name, shape, dtype, start=start + begin)
 
 
 def find(path: Path, name: str) -> Tensor | None:
@@ -70,15 +70,15 @@ def find(path: Path, name: str) -> Tensor | None:
 
 @contextmanager
 def read_blocks(tensor: Tensor, cache_bytes: int) -> Iterator[Reader]:
-    entries, start = read_header(tensor.path)
-    entry = entries[str(tensor.name)]
+    is_bfloat16 = tensor.stored_as == "bfloat16"
     with tensor.path.open("rb") as file:
-        item_bytes = np.dtype(TYPES[entry["dtype"]]).itemsize
-        stored = RawArray(file.fileno(), start + entry["data_offsets"][0], tensor.shape, item_bytes)
+        stored = RawArray(
+            file.fileno(), tensor.start, tensor.shape, 2 if is_bfloat16 else tensor.dtype.itemsize
+        )
 
         def widened(box: Box, data: Bytes) -> None:
             halves = np.empty(len(data) // 2, np.uint8)
             stored.read(box, halves)
             np.left_shift(halves.view("<u2"), 16, out=data.view(np.uint32), dtype=np.uint32)
 
-        yield widened if entry["dtype"] == "BF16" else stored.read
+        yield widened if is_bfloat16 else stored.read

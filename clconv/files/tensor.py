@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clconv.boxes import Box
+from clconv.describe.values import MOST_AXES
 from clconv.errors import InputError, size_text
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ Reader = Callable[[Box, Bytes], None]
 Writer = Callable[[Box, Bytes], None]
 
 UNKNOWN = np.dtype("V0")
+USUAL_NAME = "data"  # of an output, where the format needs one
+TOO_MANY_AXES = f"has more than {MOST_AXES} axes, which is NumPy's limit. Reshape it."
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Tensor:
     packing: Packing | None = None
     value_fault: str | None = None  # likewise, why its items can be moved but not computed with
     note: str | None = None  # for `clconv info`
+    start: int = 0  # of its data in a safetensors file, whose header may be too long to read for each tensor
 
     @property
     def label(self) -> str:
@@ -87,6 +91,11 @@ class Format(Protocol):
 
     def read_blocks(self, tensor: Tensor, cache_bytes: int) -> AbstractContextManager[Reader]:
         """The stored values, a box at a time. The cache is for unpacked chunks that several boxes share."""
+
+
+def levels_of(name: str | None) -> list[str]:
+    """The groups on the way to a tensor, and then its own name."""
+    return [level for level in (name or "").split("/") if level not in ("", ".")]
 
 
 def flat_bytes(array: NDArray[Any]) -> Bytes:

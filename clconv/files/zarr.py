@@ -20,7 +20,7 @@ from clconv.describe.values import MOST_AXES
 from clconv.errors import InputError, import_extra, size_text
 from clconv.files import packing
 from clconv.files.chunks import ChunkReader, Chunks
-from clconv.files.tensor import Bytes, Notes, Reader, Tensor
+from clconv.files.tensor import TOO_MANY_AXES, Bytes, Notes, Reader, Tensor, levels_of
 
 TITLE = "Zarr"
 SUFFIXES: tuple[str, ...] = (".zarr",)
@@ -46,8 +46,7 @@ def metadata_of(folder: Path) -> dict[str, Any]:
 
 
 def parts_of(name: str | None) -> list[str]:
-    parts = [part for part in (name or "").split("/") if part not in ("", ".")]
-    if ".." in parts:
+    if ".." in (parts := levels_of(name)):
         raise InputError(f"The name {name} leads out of its Zarr store. Leave the dots out.")
     return parts
 
@@ -81,7 +80,7 @@ def find(path: Path, name: str) -> Tensor | None:
             place, fault="is pickled, which could run code when loaded. Save it with another codec."
         )
     if len(metadata["shape"]) > MOST_AXES:
-        return replace(place, fault=f"has more than {MOST_AXES} axes, which is NumPy's limit. Reshape it.")
+        return replace(place, fault=TOO_MANY_AXES)
     array = open_array(folder_of(place))
     if not all(array.chunks) and array.size:
         raise ValueError(f"its chunks are {array.chunks}")

@@ -36,9 +36,8 @@ def put(text: str) -> None:
     try:
         print(text, end="", flush=True)
     except OSError as error:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or Python would try again at its exit
+        # Or Python would try again at its exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise Error(
             f"The report could not be printed: {error.strerror}. What was finished is kept. "
             "Use --quiet or --report."

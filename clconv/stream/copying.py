@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from math import prod
@@ -10,11 +9,10 @@ from typing import TYPE_CHECKING
 
 from clconv import boxes
 from clconv.boxes import Box
-from clconv.errors import size_text
 from clconv.files.output import Output
 from clconv.files.tensor import Tensor
 from clconv.integers import ceil_div, even_share
-from clconv.stream.orders import Order, worthwhile_blocks
+from clconv.stream.orders import Order, warn_of_large_chunks, worthwhile_blocks
 from clconv.stream.transposer import Allowance, Transposer
 
 if TYPE_CHECKING:
@@ -74,11 +72,7 @@ def cut(
     grain = tuple(map(min, chunks or (1,) * len(problem.shape), problem.shape))
     if splits_chunks := prod(grain) * item_bytes > allowance.block_bytes:
         if source.unpacks_chunks:
-            warnings.warn(
-                f"Chunks of {size_text(prod(grain) * item_bytes)} are too large for --max-memory, so each is "
-                "unpacked several times, and one is held beyond the budget.",
-                stacklevel=1,
-            )
+            warn_of_large_chunks(prod(grain) * item_bytes)
         grain = (1,) * len(grain)
     grains = [*map(ceil_div, problem.shape, grain)]
     most = min(allowance.block_bytes, problem.nbytes // count) // item_bytes

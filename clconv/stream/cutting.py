@@ -1,6 +1,5 @@
 """Choose the blocks of a convolution or a filter: of those that fit, the quickest to read and write."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -18,7 +17,7 @@ from clconv.job.memory import least_block, usable_bytes
 from clconv.problem import Conv, Filter
 from clconv.stream.blocks import Blocks, Track, tracks_of
 from clconv.stream.costs import LANES, Costs, least_workspace
-from clconv.stream.orders import worthwhile_blocks
+from clconv.stream.orders import warn_of_large_chunks, worthwhile_blocks
 
 # A larger job is cut even if it fits, so that its stages overlap. Layers are tuned as a whole.
 LARGEST_FILTER_BYTES, LARGEST_LAYER_BYTES = 2**26, 2**30
@@ -84,11 +83,7 @@ class Cutter:
     def _settled(self, blocks: Blocks, lanes: int) -> Cut:
         costs, problem = self.costs, blocks.problem
         if len(blocks) > 1 and costs.packed_chunk_bytes > self.budget // 4:
-            warnings.warn(
-                f"Chunks of {size_text(costs.packed_chunk_bytes)} are too large for --max-memory, so each is "
-                "unpacked several times, and one is held beyond the budget.",
-                stacklevel=1,
-            )
+            warn_of_large_chunks(costs.packed_chunk_bytes)
         # The solver's own share is one lane's buffers, the parameters and the workspace.
         others = costs.memory(blocks, lanes) - problem.least_bytes - least_workspace(problem)
         return Cut(blocks, lanes, self.budget - others, costs.cache_bytes(blocks))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from clconv import reference
 from clconv.boxes import Box
+from clconv.errors import size_text
 from clconv.files.tensor import Tensor, Writer
 from clconv.job.base import Job
 from clconv.timing import Timeline
@@ -50,8 +52,9 @@ class Tally:
         for stage in other.timeline.stages:
             self.timeline.add(stage)
         self.add_check(other.check)
-        self.shares.update(other.shares)
-        self.record |= other.record
+        with ADDING:
+            self.shares.update(other.shares)
+            self.record |= other.record
 
 
 class Station(Protocol):
@@ -91,6 +94,14 @@ class Order(ABC):
     @abstractmethod
     def set_up(self, context: Context) -> Station:
         """Plan, so that a refusal comes before anything is written."""
+
+
+def warn_of_large_chunks(nbytes: int) -> None:
+    warnings.warn(
+        f"Chunks of {size_text(nbytes)} are too large for --max-memory, so each is unpacked several times, "
+        "and one is held beyond the budget.",
+        stacklevel=1,
+    )
 
 
 def worthwhile_blocks(flops: int, nbytes: int, wanted: int) -> int:

@@ -55,8 +55,7 @@ def on_worker(worker: Any, work: Callable[[], Answer]) -> Answer:
     try:
         return work()
     except Error as error:
-        kind = InputError if isinstance(error, InputError) else Error
-        raise kind(f"On the worker {worker.address}: {error}") from None
+        raise error.retold(f"On the worker {worker.address}: ") from None
     except FileNotFoundError:
         raise Error(
             f"The worker {worker.address} cannot see the output's folder. Give all the same file system."

@@ -11,12 +11,11 @@ from clconv.files.output.inherit import Origin
 from clconv.files.output.to_hdf5 import Hdf5Output
 from clconv.files.output.to_npy import NpyOutput
 from clconv.files.output.to_zarr import ZarrOutput
-from clconv.files.tensor import Format
+from clconv.files.tensor import USUAL_NAME, Format, levels_of
 
 __all__ = ["Exists", "Form", "Opener", "Origin", "Output", "Sink", "compression_named", "named"]
 
 KINDS: dict[Format, type[Output]] = {npy: NpyOutput, hdf5: Hdf5Output, zarr: ZarrOutput}
-USUAL_NAME = "data"
 
 
 def compression_named(name: str | None) -> str | None:
@@ -36,10 +35,8 @@ def named(
     with files.reading(path):
         is_group = kind is hdf5 or (kind is zarr and zarr.metadata_of(path)["node_type"] == "group")
     if is_group or (name and kind is zarr):
-        given, name = (
-            name,
-            "/".join(part for part in (name or USUAL_NAME).split("/") if part not in ("", ".")),
-        )
-        if not name or not name.isprintable():
-            raise InputError(f"{path}::{given} does not name a dataset. Write it as {path}::NAME.")
+        dataset = "/".join(levels_of(name or USUAL_NAME))
+        if not dataset or not dataset.isprintable():
+            raise InputError(f"{path}::{name} does not name a dataset. Write it as {path}::NAME.")
+        name = dataset
     return KINDS[kind](path, name, force, compression, nbytes, command)

@@ -70,12 +70,19 @@ def notes_of(dataset: h5py.Dataset) -> Notes:
             warnings.warn(
                 f"The attribute {name} is neither numbers nor text, so it is left out.", stacklevel=1
             )
-    scales = (each.values() if "DIMENSION_LIST" in dataset.attrs else () for each in dataset.dims)
-    names = [
-        dimension.label or next((each.name.rpartition("/")[2] for each in attached), "")
-        for dimension, attached in zip(dataset.dims, scales, strict=True)
-    ]
-    return Notes(attributes, names)
+    return Notes(attributes, [name_of(dataset, axis) for axis in range(dataset.ndim)])
+
+
+def scales_of(dataset: h5py.Dataset, axis: int) -> list[str]:
+    """The paths of an axis' dimension scales."""
+    return [each.name for each in dataset.dims[axis].values()] if "DIMENSION_LIST" in dataset.attrs else []
+
+
+def name_of(dataset: h5py.Dataset, axis: int) -> str:
+    """An axis' label, or else the name of its first scale."""
+    return dataset.dims[axis].label or next(
+        (path.rpartition("/")[2] for path in scales_of(dataset, axis)), ""
+    )
 
 
 def annotate_plainly(dataset: h5py.Dataset, notes: Notes) -> None:
@@ -133,12 +140,7 @@ class Heritage:
 
     def scale_names(self) -> list[list[str]]:
         """The paths of the dimension scales of each of the new dataset's axes."""
-        if "DIMENSION_LIST" not in self.source.attrs:
-            return [[] for _ in self.axes]
-        return [
-            [] if axis is None else [each.name for each in self.source.dims[axis].values()]
-            for axis in self.axes
-        ]
+        return [[] if axis is None else scales_of(self.source, axis) for axis in self.axes]
 
     def annotate(self, target: h5py.Dataset, same_file: bool) -> None:
         """References lead into their own file, so only a dataset in (a copy of) that file can keep them."""

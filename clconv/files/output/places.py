@@ -9,7 +9,7 @@ from clconv import files
 from clconv.describe.values import choice
 from clconv.errors import InputError
 from clconv.files import hdf5, npy, zarr
-from clconv.files.tensor import Format, Tensor
+from clconv.files.tensor import USUAL_NAME, Format, Tensor, levels_of
 
 FORMATS: dict[str, Format] = {"npy": npy, "h5": hdf5, "zarr": zarr}
 
@@ -29,10 +29,10 @@ def place_for(source: Tensor, folder: Path, kind: Format | None) -> Place:
     own, file = files.format_of(source.path), Path(os.path.abspath(source.path))  # noqa: PTH100
     kind = kind or (own if own in FORMATS.values() else hdf5)
     suffix = file.suffix if file.suffix.lower() in kind.SUFFIXES else kind.SUFFIXES[0]
-    name = "/".join(part for part in (source.name or "").split("/") if part not in ("", ".")) or None
+    name = "/".join(levels_of(source.name)) or None
     if kind is npy and name:
         return Place(folder / f"{file.stem}_{name.replace('/', '_')}{suffix}", None)
-    return Place(folder / f"{file.stem}{suffix}", name or ("data" if kind is hdf5 else None))
+    return Place(folder / f"{file.stem}{suffix}", name or (USUAL_NAME if kind is hdf5 else None))
 
 
 def check_distinct(sources: Sequence[Tensor], places: Sequence[Place]) -> None:

@@ -6,6 +6,8 @@
 // Fragments   a, 16 rows of a slice      [line][word], [line + 8][word], and the same at word + 4
 //             b, 8 columns of a slice    [line][word], [line][word + 4]
 //             c, 16 x 8 sums             [line][2 word], [line][2 word + 1], and the same at line + 8
+// TF32        PTX leaves its bits to the chip. They are taken to be a float's, whose last 13 are ignored.
+//             probe.cl tries the former; only ROUNDED of arithmetic.cl relies on the latter.
 #include "common.cl"
 
 #define EACH UNROLL
@@ -52,7 +54,7 @@ INLINE uint4 load_matrices(__local const uint4 *line, bool transposed, __local u
     INLINE float4 name(uint4 a, uint2 b, float4 c, __local uint *exchange)                               \
     {                                                                                                    \
         float x = c.x, y = c.y, z = c.z, w = c.w;                                                        \
-        __asm__ volatile("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "                     \
+        __asm__ volatile("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "                 \
                      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
                      : "+f"(x), "+f"(y), "+f"(z), "+f"(w)                                                \
                      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));                      \

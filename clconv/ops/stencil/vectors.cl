@@ -5,10 +5,8 @@
 // Defines     LANES    items in a vector
 //             BLOCK_H, BLOCK_VECTORS, which divide the tile; and those of view.cl, where TILE_D is 1
 #include "stencil/view.cl"
+#include "vector/type.cl"
 
-#define VECTOR JOIN(REAL, LANES)
-#define load_vector JOIN(vload, LANES)
-#define store_vector JOIN(vstore, LANES)
 #define BLOCK_W (BLOCK_VECTORS * LANES)
 #define ROW_VECTORS (CEIL_DIV(TILE_COLS, LANES) | 1)  // odd, so that a column is spread over the cache's sets
 #define TILE_PITCH (ROW_VECTORS * LANES)

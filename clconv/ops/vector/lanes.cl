@@ -1,13 +1,9 @@
-// Vectors as wide as a CPU's registers, and their way to and from a caller's tensors.
-//
-// Defines     LANES    items in a vector: 2, 4, 8 or 16
+// The way of type.cl's vectors to and from a caller's tensors.
 #ifndef LANES_CL
 #define LANES_CL
 #include "items.cl"
+#include "vector/type.cl"
 
-#define VECTOR JOIN(REAL, LANES)
-#define load_vector JOIN(vload, LANES)
-#define store_vector JOIN(vstore, LANES)
 #if ITEM_BYTES == 2
 #define LOAD_STORED JOIN(vload_half, LANES)
 #define STORE_STORED(count) JOIN(vstore_half, count)
