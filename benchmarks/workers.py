@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 
 import numpy as np
@@ -50,7 +51,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2, 4, 8])
-    parser.add_argument("--frames", type=int, default=512, help="of 1 MiB each")
+    parser.add_argument("--frames", type=int, default=384, help="of 1 MiB each")
+    parser.add_argument("--runs", type=int, default=3, help="timed ones, of which the median counts")
     parser.add_argument("--zstd", action="store_true", help="compress the input, and so the output")
     arguments = parser.parse_args()
     volume = np.random.default_rng(1).standard_normal((arguments.frames, *FRAME), np.float32)
@@ -59,15 +61,17 @@ def main() -> None:
         np.save(folder / "k.npy", KERNEL)
         compressors = zarr.codecs.ZstdCodec() if arguments.zstd else None
         zarr.create_array(folder / "in.zarr", data=volume, chunks=CHUNKS, compressors=compressors)
-        print_cells(["Workers", "Job, s", "Efficiency", "Whole command, s"])
-        print_cells(["---:"] * 4)
+        print_cells(["Workers", "Job, s", "Range, s", "Efficiency", "Whole command, s"])
+        print_cells(["---:"] * 5)
         for count in arguments.workers:
             with local.started(count, local.usable_cores()[-count:]) as address:
                 seconds_on(address, folder)
                 verify(volume, folder / "out.zarr")
-                whole, job = seconds_on(address, folder)
-            first = first or count * job
-            print_cells([str(count), f"{job:.2f}", f"{first / (count * job):.0%}", f"{whole:.2f}"])
+                wholes, jobs = zip(*(seconds_on(address, folder) for _ in range(arguments.runs)), strict=True)
+            first = first or count * median(jobs)
+            job, efficiency = f"{median(jobs):.2f}", f"{first / (count * median(jobs)):.0%}"
+            spread = f"{min(jobs):.2f} to {max(jobs):.2f}"
+            print_cells([str(count), job, spread, efficiency, f"{median(wholes):.2f}"])
 
 
 if __name__ == "__main__":
