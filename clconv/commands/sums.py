@@ -58,8 +58,8 @@ class SumCommand(Command, ABC):
         with tally.timeline.stage("plan"):
             to_chunks = bool(target and target.chunk_bytes)
             cutter = Cutter(problem, team.device, team.budget, source, outside, to_chunks)
-            # Repeated passes are to time the whole problem.
-            cut = cutter.cut(only_to_fit=settings.repeat > 1, wanted_blocks=team.wanted_blocks)
+            only_to_fit = settings.repeat > 1  # since repeated passes are to time the whole problem
+            cut = cutter.cut(only_to_fit, team.wanted_blocks, team.size if team.is_uniform else 1)
         describe = partial(jobs.sum_record, explain=settings.explain)
         order = SumOrder(
             source, describe, cut, partial(job_for, wanted=self.wanted), settings.repeat, settings.check

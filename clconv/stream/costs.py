@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from math import prod
 
 from clconv import boxes
+from clconv.device import Device
 from clconv.files.tensor import Tensor
-from clconv.integers import round_up
+from clconv.integers import ceil_div, round_up
 from clconv.problem import Conv, Filter
 from clconv.stream.blocks import Blocks
 
@@ -18,6 +19,8 @@ RUN_COST = 2**15  # of each separate read or write
 BLOCK_COST = 2**21  # of each block's launches and waits
 MEMORY_COST = 2  # of each byte that is pinned, or touched for the first time
 UNPACKING_COST = 4  # of each byte of a compressed chunk
+FLOPS_PER_BYTE = 32  # that one compute unit does meanwhile
+LAG = 0.5  # blocks, by which the last of a team's like members ends after the others
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Costs:
     source: Tensor
     to_chunks: bool
     budget: int
-    on_cpu: bool
+    device: Device
 
     @property
     def chunks(self) -> tuple[int, ...]:
@@ -59,6 +62,11 @@ class Costs:
         memory = lanes * blocks.problem.least_bytes + least_workspace(blocks.problem)
         return self.traffic(blocks) * (1 + unhidden) + BLOCK_COST * len(blocks) + MEMORY_COST * memory
 
+    def shared_time(self, blocks: Blocks, lanes: int, *, members: int) -> float:
+        """Until the last member ends. Small blocks even that out, but their halos unpack more chunks."""
+        computing = blocks.problem.flops / (FLOPS_PER_BYTE * self.device.compute_units)
+        return (self.time(blocks, lanes) / len(blocks) + computing) * (ceil_div(len(blocks), members) + LAG)
+
     def cache_bytes(self, blocks: Blocks) -> int:
         """For the unpacked chunks that halos share."""
         is_shared = self.packed_chunk_bytes and any(each.axis.taps > 1 for each in blocks.cut_tracks)
@@ -71,7 +79,7 @@ class Costs:
         # A block that is converted, or is not in one piece, passes through another array.
         passing = max(prod(problem.input_shape) * self.source.dtype.itemsize, *ends)
         unpacking = min(2 * self.packed_chunk_bytes, self.budget // 2) + self.cache_bytes(blocks)
-        parameters = (problem.least_bytes - sum(ends)) * (1 + self.on_cpu)
+        parameters = (problem.least_bytes - sum(ends)) * (1 + (self.device.type == "cpu"))
         total = lanes * (sum(ends) + passing) + parameters + least_workspace(problem) + unpacking
         return int(MARGIN * total)
 

@@ -51,9 +51,10 @@ class Cutter:
         self.device, self.budget = device, usable_bytes(device, without_compiler)
         self.whole = Blocks(problem, problem.output_shape, outside)
         source = source or Tensor(Path(), None, problem.input_shape, np.dtype(problem.stored))
-        self.costs = Costs(source, to_chunks, self.budget, device.type == "cpu")
+        self.costs = Costs(source, to_chunks, self.budget, device)
 
-    def cut(self, only_to_fit: bool = False, wanted_blocks: int = 1) -> Cut:
+    def cut(self, only_to_fit: bool = False, wanted_blocks: int = 1, like_members: int = 1) -> Cut:
+        """A team whose members are all alike can do with fewer than its `wanted_blocks`."""
         whole, problem = self.whole, self.whole.problem
         if not whole:
             return Cut(whole, 1, self.device.memory_bytes, 0)
@@ -65,7 +66,10 @@ class Cutter:
         usable = [*takewhile(lambda each: each.problem.tensor_bytes["output"] >= crumb, self._ever_smaller())]
         options = [(each, lanes) for lanes in LANES for each in usable if lanes <= len(each)]
         if fitting := [option for option in options if self._fits(*option)]:
-            best = min(fitting, key=lambda each: (-min(count, len(each[0])), self.costs.time(*each)))
+            if (members := min(count, like_members)) > 1 and self.costs.source.compression:
+                best = min(fitting, key=lambda each: self.costs.shared_time(*each, members=members))
+            else:
+                best = min(fitting, key=lambda each: (-min(count, len(each[0])), self.costs.time(*each)))
             return self._settled(*best)
         if (least := min(self.costs.memory(each, 1) for each in usable)) <= self.budget:
             raise InputError(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from clconv.runtime.context import Context
 
 Answer = TypeVar("Answer")
-BLOCKS_EACH = 8  # at least, so that members finish at about the same time
+BLOCKS_EACH = 8  # so that members finish at about the same time
 
 
 class Member:
