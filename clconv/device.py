@@ -23,6 +23,10 @@ class Device:
     vector_bytes: int  # of a register
     cache_bytes: int  # on a CPU, the second level's for one core
 
+    @property
+    def is_pocl(self) -> bool:
+        return self.platform == "Portable Computing Language"
+
     @classmethod
     def from_json(cls, text: str) -> Self:
         """Load a recorded device: one entry of `clconv devices --json`."""

@@ -188,15 +188,29 @@ def test_a_later_run_reuses_a_program_and_rebuilds_a_damaged_one(context, cache,
     assert builds_so_far() == 2
 
 
-def test_a_build_that_loses_a_race_for_the_drivers_cache_is_tried_again(context, monkeypatch):
+def builder_that_fails_twice(context, monkeypatch, platform):
+    """Also the failures that are still to come."""
     monkeypatch.setattr("pyopencl.characterize.has_src_build_cache", lambda _: True)
     texts, program = ["no program"] * 2, cl.Program
     monkeypatch.setattr(cl, "Program", lambda owner, text: program(owner, texts.pop() if texts else text))
-    build = Context(context.handle).program
+    fresh = Context(context.handle)
+    fresh.device = replace(fresh.device, platform=platform)
+    return fresh.program, texts
+
+
+def test_a_build_that_loses_a_race_for_pocls_cache_is_tried_again(context, monkeypatch):
+    build, texts = builder_that_fails_twice(context, monkeypatch, "Portable Computing Language")
     assert build("__kernel void f(__global int *a) { *a = 1; }").kernel_names == "f"
     assert texts == []
     with pytest.raises(Error, match="while building a kernel"):
         build("no program")
+
+
+def test_another_drivers_failed_build_is_not_repeated(context, monkeypatch):
+    build, texts = builder_that_fails_twice(context, monkeypatch, "NVIDIA CUDA")
+    with pytest.raises(Error, match="while building a kernel"):
+        build("__kernel void f(__global int *a) { *a = 1; }")
+    assert len(texts) == 1
 
 
 def test_the_cache_drops_the_least_recently_used_programs(cache, monkeypatch):

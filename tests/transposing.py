@@ -44,7 +44,7 @@ def plan_transpose(name, problem, device, scratch=0.02, sizes=USUAL_SIZES):
 
 
 def assert_transposes(context, problem, plan, guarded=True):
-    is_pocl_3 = context.device.platform == "Portable Computing Language" and context.device.driver[:2] == "3."
+    is_pocl_3 = context.device.is_pocl and context.device.driver[:2] == "3."
     if is_pocl_3 and any(launch.defines.get("TEAM", 1) > 1 for launch in plan.launches):
         pytest.skip(
             "PoCL 3 miscompiles the barrier in a team's loop, which only GPUs are given; 7.1 does not"

@@ -18,7 +18,7 @@ from clconv.runtime import binaries
 from clconv.runtime.opencl import cl, driver_errors
 
 PROGRAMS_IN_MEMORY = 128
-BUILD_TRIES = 4
+POCL_RETRIES = 3
 OPTIONS = "-cl-std=CL1.2 -w"
 SECOND_LEVEL_CACHE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
 FEATURES = {"fp64": "cl_khr_fp64", "fp16": "cl_khr_fp16"}
@@ -131,7 +131,7 @@ class Context:
             warnings.simplefilter("ignore", cl.CompilerWarning)
             if has_src_build_cache(self.handle):
                 # PoCL 5 fails a build while another process puts the same program into its cache.
-                for _ in range(BUILD_TRIES - 1):
+                for _ in range(POCL_RETRIES if self.device.is_pocl else 0):
                     with suppress(cl.Error):
                         return self._built(text)
                 return self._built(text)

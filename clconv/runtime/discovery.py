@@ -43,8 +43,7 @@ def preference(entry: tuple[Device, cl.Device]) -> tuple[int, bool, bool]:
     shares_memory = False
     with suppress(cl.Error):  # OpenCL 2.0 deprecated this query
         shares_memory = bool(handle.host_unified_memory)
-    is_pocl = device.platform == "Portable Computing Language"
-    return ("gpu", "cpu", "accelerator").index(device.type), shares_memory, is_pocl
+    return ("gpu", "cpu", "accelerator").index(device.type), shares_memory, device.is_pocl
 
 
 @cache
