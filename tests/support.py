@@ -33,6 +33,11 @@ def begun_npy(path, dtype, shape):
         yield file
 
 
+def snapshot():
+    """Everything under the working folder, with each file's bytes."""
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
 def as_cpu(device, vector_bytes=16, cache_bytes=2**18, cores=2):
     return replace(
         device, type="cpu", vector_bytes=vector_bytes, cache_bytes=cache_bytes, compute_units=cores

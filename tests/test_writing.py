@@ -10,6 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from support import snapshot
 
 RUN = "run x.npy w.npy --pad 1"
 # Stands in for a disk that fills up. Drivers catch the signal, so it is ignored only once they are loaded.
@@ -22,10 +23,6 @@ def limited(*arguments, execute=SumJob.execute_timed):
     resource.setrlimit(resource.RLIMIT_FSIZE, (50000, 50000))
 SumJob.execute_timed = limited
 """
-
-
-def snapshot():
-    return {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()}
 
 
 def start(line, prelude=""):

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import zarr
 from scipy import ndimage
+from support import snapshot
 
 from clconv.files.output import Form, Origin, named
 from clconv.files.tensor import Tensor
@@ -45,10 +46,6 @@ STORES = {
 def volume(clconv):
     np.save("a.npy", VOLUME)
     np.save("k.npy", KERNEL)
-
-
-def snapshot():
-    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 @pytest.fixture(params=["small", "large"])

@@ -138,10 +138,6 @@ class Heritage:
                 filters.set_filter(code, flags, values[3:] if code == BITSHUFFLE else values)
         return filters
 
-    def scale_names(self) -> list[list[str]]:
-        """The paths of the dimension scales of each of the new dataset's axes."""
-        return [[] if axis is None else scales_of(self.source, axis) for axis in self.axes]
-
     def annotate(self, target: h5py.Dataset, same_file: bool) -> None:
         """References lead into their own file, so only a dataset in (a copy of) that file can keep them."""
         import h5py
@@ -162,8 +158,8 @@ class Heritage:
         if self.origin.computed and "MATLAB_class" in attributes and target.dtype != "float16":
             name = target.dtype.name
             target.attrs["MATLAB_class"] = np.bytes_(MATLAB_CLASSES.get(name, name))
-        for dimension, paths in zip(target.dims, self.scale_names(), strict=True):
-            for path in paths:
+        for dimension, axis in zip(target.dims, self.axes, strict=True):
+            for path in () if axis is None else scales_of(self.source, axis):
                 if same_file:
                     dimension.attach_scale(target.file[path])
                 elif not dimension.label:
