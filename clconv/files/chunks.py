@@ -16,12 +16,16 @@ from numpy.typing import NDArray
 
 from clconv import boxes, system
 from clconv.boxes import Box
-from clconv.files.codecs import Codec, decoded, encoded
+from clconv.files.codecs import Codec, decoded, encoded, shuffled, unshuffle
 from clconv.files.grid import Grid
 from clconv.files.raw import run_offsets
 from clconv.files.tensor import Bytes, Reader
 
 Numbers = NDArray[np.int64]
+
+# Each long call hands the GIL to another thread, which takes about as long as unpacking 100 kB. So the work
+# around a codec is done for this much at a time.
+BATCH_BYTES = 2**22
 
 
 class Stretch(NamedTuple):
@@ -55,6 +59,7 @@ class Chunks:
     sides: tuple[int, ...]
     blank: bytes
     codecs: Sequence[Codec] = ()
+    shuffles: bool = False  # before the codecs
 
     @property
     def nbytes(self) -> int:
@@ -88,7 +93,26 @@ class Chunks:
             self._erase(stack)
         for in_stack, in_box in self._pairs(stack, box, data):
             in_stack[...] = in_box
-        store(cells, [encoded(self.codecs, each) for each in stack] if self.codecs else stack)
+        store(cells, [*self._packed(stack)] if self.codecs else stack)
+
+    def _batches(self, count: int) -> Iterator[slice]:
+        size = max(1, BATCH_BYTES // self.nbytes)
+        return (slice(first, first + size) for first in range(0, count, size))
+
+    def _packed(self, stack: Bytes) -> Iterator[Bytes]:
+        for batch in self._batches(len(stack)):
+            rows = shuffled(stack[batch], len(self.blank)) if self.shuffles else stack[batch]
+            yield from (encoded(self.codecs, each) for each in rows)
+
+    def _unpack(self, packed: Sequence[Bytes], stack: Bytes) -> None:
+        for batch in self._batches(len(packed)):
+            plain = [decoded(self.codecs, each) for each in packed[batch]]
+            self._require_plain([memoryview(each).nbytes for each in plain])
+            rows = np.frombuffer(b"".join(plain), np.uint8).reshape(len(plain), -1)
+            if self.shuffles:
+                unshuffle(rows, len(self.blank), stack[batch])
+            else:
+                stack[batch] = rows
 
     def _read_whole(self, locate: Locate, box: Box, data: Bytes) -> None:
         cells, stack = self._stack_for(box, data)
@@ -98,8 +122,7 @@ class Chunks:
             is_absent[first : first + len(sizes)] = False
             if self.codecs:
                 system.read_at(descriptor, (packed := np.empty(sum(sizes), np.uint8)).data, start)
-                for row, each in zip(rows, np.split(packed, np.cumsum(sizes[:-1], dtype=int)), strict=True):
-                    row[:] = decoded(self.codecs, each).reshape(self.nbytes)
+                self._unpack(np.split(packed, np.cumsum(sizes[:-1], dtype=int)), rows)
             else:
                 self._require_plain(sizes)
                 system.read_at(descriptor, rows.reshape(-1).data, start)

@@ -4,10 +4,10 @@ Both formats store the codecs' usual frames. numcodecs has them, and lets other 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from itertools import pairwise
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clconv.files.tensor import Bytes
 
@@ -23,29 +23,26 @@ class Codec(Protocol):
     def decode(self, data: Any, /) -> Any: ...
 
 
-class Shuffle(NamedTuple):
-    """Puts the items' first bytes together, then their second ones, and so on. numcodecs' holds the GIL."""
+def shuffled(chunks: Bytes, item_bytes: int) -> Bytes:
+    """In each row, the items' first bytes, then their second ones, and so on. numcodecs' holds the GIL."""
+    if item_bytes not in SHIFTED:
+        return np.ascontiguousarray(chunks.reshape(len(chunks), -1, item_bytes).mT).reshape(chunks.shape)
+    words = chunks.view(f"<u{item_bytes}")
+    planes = np.empty((len(chunks), item_bytes, words.shape[1]), np.uint8)
+    for number in range(item_bytes):
+        np.right_shift(words, 8 * number, out=planes[:, number], casting="unsafe")
+    return planes.reshape(chunks.shape)
 
-    item_bytes: int
 
-    def encode(self, data: Any) -> Bytes:
-        if self.item_bytes not in SHIFTED:
-            return np.ascontiguousarray(np.frombuffer(data, np.uint8).reshape(-1, self.item_bytes).T).ravel()
-        words = np.frombuffer(data, f"<u{self.item_bytes}")
-        planes = np.empty((self.item_bytes, words.size), np.uint8)
-        for number, plane in enumerate(planes):
-            np.right_shift(words, 8 * number, out=plane, casting="unsafe")
-        return planes.ravel()
-
-    def decode(self, data: Any) -> Bytes:
-        planes = np.frombuffer(data, np.uint8).reshape(self.item_bytes, -1)
-        if self.item_bytes not in SHIFTED:
-            return np.stack([*planes], axis=1).ravel()
-        words: NDArray[Any] = planes[-1].astype(f"<u{self.item_bytes}")
-        for plane in planes[-2::-1]:
-            words <<= 8
-            words |= plane
-        return words.view(np.uint8)
+def unshuffle(chunks: Bytes, item_bytes: int, into: Bytes) -> None:
+    planes = chunks.reshape(len(chunks), item_bytes, -1).swapaxes(0, 1)
+    if item_bytes not in SHIFTED:
+        np.stack([*planes], axis=2, out=into.reshape(len(into), -1, item_bytes))
+        return
+    words = into.view(f"<u{item_bytes}")
+    for number, (higher, plane) in enumerate(pairwise(planes[::-1])):
+        np.left_shift(words if number else higher, 8, out=words, dtype=words.dtype)
+        words |= plane
 
 
 def codec(name: str, **settings: Any) -> Codec:
@@ -61,7 +58,7 @@ def encoded(codecs: Sequence[Codec], data: Any) -> Bytes:
     return np.frombuffer(data, np.uint8)
 
 
-def decoded(codecs: Sequence[Codec], data: Any) -> Bytes:
+def decoded(codecs: Sequence[Codec], data: Any) -> Any:
     for each in reversed(codecs):
         data = each.decode(data)
-    return np.frombuffer(data, np.uint8)
+    return data

@@ -96,7 +96,8 @@ def is_plain(dataset: h5py.Dataset) -> bool:
 
 def chunks_of(dataset: h5py.Dataset) -> Chunks:
     blank = np.array(dataset.fillvalue, dataset.dtype).tobytes()
-    return Chunks(dataset.shape, dataset.chunks, blank, filters.codecs_of(dataset))
+    shuffles = filters.SHUFFLE in filters.codes_of(dataset)
+    return Chunks(dataset.shape, dataset.chunks, blank, filters.codecs_of(dataset), shuffles)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clconv.files.codecs import BLOSC_COMPRESSORS, Codec, Shuffle, codec
+from clconv.files.codecs import BLOSC_COMPRESSORS, Codec, codec
 
 if TYPE_CHECKING:
     import h5py
@@ -58,11 +58,10 @@ def has_codecs(dataset: h5py.Dataset) -> bool:
 
 
 def codecs_of(dataset: h5py.Dataset) -> list[Codec]:
-    properties, item_bytes = dataset.id.get_create_plist(), dataset.dtype.itemsize
+    """Those of all its filters but the shuffle."""
+    properties = dataset.id.get_create_plist()
 
     def codec_for(code: int, values: tuple[int, ...]) -> Codec:
-        if code == SHUFFLE:
-            return Shuffle(item_bytes)
         if code == GZIP:
             return codec("zlib", level=values[0])
         if code == ZSTD:
@@ -79,7 +78,7 @@ def codecs_of(dataset: h5py.Dataset) -> list[Codec]:
         return codec("fletcher32")
 
     filters = map(properties.get_filter, range(properties.get_nfilters()))
-    return [codec_for(code, values) for code, _, values, _ in filters]
+    return [codec_for(code, values) for code, _, values, _ in filters if code != SHUFFLE]
 
 
 def options_for(compression: str) -> dict[str, Any]:

@@ -58,7 +58,8 @@ class Files:
                     continue
                 packed = np.empty(16 * prod(self.per_shard or ()) + 4, np.uint8)
                 system.read_at(descriptor, packed.data, length - packed.size)
-                starts, sizes = decoded([codec("crc32c")], packed).view("<i8").reshape(-1, 2)[slots].T
+                index = np.frombuffer(decoded([codec("crc32c")], packed), "<i8").reshape(-1, 2)
+                starts, sizes = index[slots].T
                 there = sizes != ABSENT
                 yield from stretches(descriptor, places[there], starts[there], sizes[there])
 
