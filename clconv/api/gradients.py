@@ -72,14 +72,14 @@ def conv_grad_input(
         stride, padding, dilation, groups, None, layout, weight_layout, precision, transposed, output_padding
     )
     data, weights = as_input(grad, "gradient"), as_operand("weights", w)
-    x = header("input_shape", input_shape, data.dtype)
 
     def parse() -> Request[Conv]:
+        x = header("input_shape", input_shape, data.dtype)
         dtype = np.dtype((problem := adjoint(describe(x, weights, data, options))).dtype)
         return Request(problem, selector.constraint(algo, solver), dtype, dtype)
 
-    tensors = "input's gradient", x, weights.shape, weights.dtype, data.shape
-    request = remembered(parse, tensors, (vars(options), algo, solver))
+    tensors = "input's gradient", weights.shape, weights.dtype, data.shape, data.dtype
+    request = remembered(parse, tensors, (input_shape, vars(options), algo, solver))
     return run_layer(request, data, {"weights": weights}, None, device, out, wait, like=grad)
 
 
@@ -114,7 +114,7 @@ def conv_grad_weight(
         weight_shape: That of the layer's weights, and so of the result.
         grad: The gradient of the layer's plain sum. It is on the device if `x` is, and otherwise on the host.
         with_bias: Also give the gradient of the bias. `out` is for that of the weights.
-        algo: "auto", "direct" or "convgemm".
+        algo: "auto", "direct", "convgemm" or "winograd".
 
     Returns:
         A NumPy array, or for pyopencl arrays one of those. With `with_bias`, a pair of them.
@@ -126,7 +126,6 @@ def conv_grad_weight(
         stride, padding, dilation, groups, None, layout, weight_layout, precision, transposed, output_padding
     )
     data, given = as_input(x), as_input(grad, "gradient")
-    w = header("weight_shape", weight_shape, data.dtype)
     if is_on_device(data) != is_on_device(given):
         raise InputError(
             "Only one of the input and the gradient is on a device. Move the other with clconv.to_device."
@@ -134,11 +133,12 @@ def conv_grad_weight(
 
     def summed(kind: type[WeightGradient], algo: str, solver: str | None, out: Out | None) -> Any:
         def parse() -> Request[WeightGradient]:
+            w = header("weight_shape", weight_shape, data.dtype)
             dtype = np.dtype((problem := kind.of(describe(data, w, given, options))).dtype)
             return Request(problem, selector.constraint(algo, solver, kind), dtype, dtype)
 
-        tensors = kind, data.shape, w, given.shape, given.dtype
-        request = remembered(parse, tensors, (vars(options), algo, solver))
+        tensors = kind, data.shape, data.dtype, given.shape, given.dtype
+        request = remembered(parse, tensors, (weight_shape, vars(options), algo, solver))
         if out is not None:
             check_out(
                 out, data if is_on_device(data) else None, request.problem.output_shape, request.output_type
