@@ -264,7 +264,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--shapes", type=Path, default=Path(__file__).with_name("shapes.csv"))
     parser.add_argument("--random", type=int, metavar="COUNT", help="draw this many layers instead")
-    parser.add_argument("--precision", nargs="+", choices=PEER_ERRORS, default=["fp32"])
+    parser.add_argument("--precision", nargs="+", choices=("fp32", "tf32", "fp16"), default=["fp32"])
     parser.add_argument("--batch", type=int, default=2**31, help="cut larger batches down to this")
     parser.add_argument("--channels-last", action="store_true", help="give both sides' layers NHWC tensors")
     parser.add_argument("--device", help="as for `clconv run`")

@@ -18,6 +18,7 @@ from benchmarks.calls import RANDOM, kernels_ms, keywords_of, print_head, warm
 from benchmarks.layers import PEER_ERRORS, RANDOM_SEED, REFERENCE_SHARE, print_cells, settle, verify
 from benchmarks.random_layers import random_layers
 from clconv import reference, selector
+from clconv.job import call
 from clconv.parse import tables
 from clconv.problem import Conv, Problem, WeightGradient
 from clconv.problem.gradient import adjoint
@@ -27,6 +28,7 @@ from clconv.runtime.discovery import open_device
 from clconv.tuning.stopwatch import time_ms
 
 GRADIENTS = ("input", "weights")
+LOOSEST_PEER = 1e-2  # even with TF32 off, cuDNN's Winograd errs by 2e-3 on 5 x 5 weights
 
 
 def row(context: Context, name: str, layer: Conv, wrt: str, device: str | None) -> float:
@@ -55,7 +57,7 @@ def row(context: Context, name: str, layer: Conv, wrt: str, device: str | None) 
     settle(context)
     call_ms, kernels = time_ms(ours), kernels_ms(context, problem, wanted, once=True)
     theirs = peers.torch_gradient(context, layer, x, w, grad, wrt)
-    verify(theirs, expected, PEER_ERRORS[layer.precision], f"torch on {name}")
+    verify(theirs, expected, max(PEER_ERRORS[layer.precision], LOOSEST_PEER), f"torch on {name}")
     settle(context)
     peer_ms = time_ms(theirs)
     times = (f"{ms:.3f}" for ms in (peer_ms, call_ms, kernels))
@@ -75,6 +77,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     context = open_device(arguments.device)
+    call.BACKGROUND_PRICE = 0  # or a small layer would take thousands of calls to reach its steady speed
     if arguments.random:
         listed = [(each.key, each) for each in random_layers(arguments.random, RANDOM_SEED, context.device)]
     else:

@@ -2,6 +2,7 @@
 
 It prints a Markdown table for each precision. Every result is checked against float64 before it is timed.
 Plans come from the cost model alone, as they do for a layer that no record knows.
+On a GPU the times are the device's own: cuDNN runs in a CUDA graph, and our kernels are queued ahead.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from clconv.runtime.discovery import open_device
 from clconv.tuning.stopwatch import time_ms
 
 # A peer may use any algorithm, so it is only held to the precision that it was asked for.
-PEER_ERRORS = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2}
+PEER_ERRORS = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 3e-2}
 REFERENCE_SHARE = 1 / 4  # of the positions that --check compares
 MANY_CHANNELS = 128
 RANDOM_SEED = 7  # no fit has seen these layers
@@ -60,7 +61,8 @@ class Contest:
             for title, bound, contender in self.contenders(problem, x, w):
                 row.errors[title] = verify(contender, expected, bound, f"{title} on {name} in {precision}")
                 settle(self.context)
-                row.ms[title] = time_ms(contender)
+                on_gpu = self.context.device.type != "cpu" and contender.gpu_ms
+                row.ms[title] = on_gpu() if on_gpu else time_ms(contender)
             yield row
 
     def contenders(
@@ -152,7 +154,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="the layers to time; all by default")
     parser.add_argument("--shapes", type=Path, default=Path(__file__).with_name("shapes.csv"))
     parser.add_argument("--random", type=int, metavar="COUNT", help="draw this many layers instead")
-    parser.add_argument("--precision", nargs="+", choices=PEER_ERRORS, default=["fp32"])
+    parser.add_argument("--precision", nargs="+", choices=("fp32", "tf32", "fp16"), default=["fp32"])
     parser.add_argument("--channels-last", action="store_true", help="also time both sides on NHWC tensors")
     parser.add_argument("--clblast", help="the path of libclblast, to time that too")
     parser.add_argument("--device", help="as for `clconv run`")

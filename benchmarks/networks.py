@@ -25,6 +25,7 @@ from clconv.tuning.stopwatch import time_ms
 from samples.resnet import EPSILON, SIDE, ResNet
 
 ERRORS = {"fp32": 1e-4, "tf32": 2e-2, "fp16": 2e-2, "bf16": 0.1}  # of the logits, after all layers
+WARM_LAYERS = {"cpu": 10, "gpu": 50}
 
 
 class TorchResNet:
@@ -96,7 +97,7 @@ def main() -> None:
 
     print(f"{context.device.name}, driver {context.device.driver}; {peers.torch_title(context)}")
     print_head(f"Batch {arguments.batch}, {precision}", "ms", "Error")
-    warm(context, ours.result, 10)
+    warm(context, ours.result, WARM_LAYERS[context.device.type])
     for title, contender in (("clconv", ours), ("torch", theirs)):
         if (
             not (

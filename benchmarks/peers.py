@@ -4,26 +4,57 @@ import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
+from clconv.ops import peaks
 from clconv.plan import Plan
 from clconv.problem import Conv
 from clconv.reference.conv import arranged
 from clconv.runtime.context import Context
 from clconv.runtime.executor import Executor
 from clconv.runtime.opencl import cl
+from clconv.tuning.stopwatch import time_ms
 
 CROSS_CORRELATION = 151  # CLBlastKernelMode
+LAUNCH_MS = 0.03  # more than the host takes for a launch
+LONG_STEPS = 2**16  # for a kernel of about a millisecond
+GRAPH_CALLS = 4
 
 
 @dataclass(frozen=True)
 class Contender:
-    """A convolution of tensors that are on the device already."""
+    """A convolution of tensors that are on the device already. `gpu_ms` times it without the host's part."""
 
     enqueue: Callable[[], object]
     wait: Callable[[], object]
     result: Callable[[], np.ndarray]
+    gpu_ms: Callable[[], float] | None = None
+
+
+def queued_ms(executor: Executor) -> float:
+    """The host queues short passes while a long kernel keeps the GPU busy, so they run back to back."""
+    context, launches = executor.context, len(executor.plan.launches)
+    if (ms := time_ms(executor)) > launches * LAUNCH_MS:
+        return ms
+    long = Executor(context, peaks.multiplying(context.device, 4, 1, 1, LONG_STEPS))
+    passes = max(1, int(time_ms(long) / (launches * LAUNCH_MS)))
+
+    def enqueue() -> None:
+        for each in (long, *[executor] * passes):
+            each.enqueue()
+
+    return (time_ms(SimpleNamespace(enqueue=enqueue, wait=executor.wait)) - time_ms(long)) / passes
+
+
+def graph_ms(start: Callable[[], object]) -> float:
+    import torch
+
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        for _ in range(GRAPH_CALLS):
+            start()
+    return time_ms(SimpleNamespace(enqueue=graph.replay, wait=torch.cuda.synchronize)) / GRAPH_CALLS
 
 
 def ours(context: Context, problem: Conv, plan: Plan, x: np.ndarray, w: np.ndarray) -> Contender:
@@ -41,7 +72,7 @@ def ours(context: Context, problem: Conv, plan: Plan, x: np.ndarray, w: np.ndarr
         executor.download("output", output)
         return arranged(output, problem.output_layout, usual)
 
-    return Contender(executor.enqueue, executor.wait, result)
+    return Contender(executor.enqueue, executor.wait, result, partial(queued_ms, executor))
 
 
 def torch_title(context: Context) -> str:
@@ -82,7 +113,10 @@ def torch_conv(
     convolve = getattr(torch.nn.functional, f"conv{'_transpose' * problem.transposed}{len(axes)}d")
     start = partial(convolve, *operands, **options)
     return Contender(
-        start, getattr(torch, place).synchronize, lambda: start().cpu().numpy().reshape(problem.output_shape)
+        start,
+        getattr(torch, place).synchronize,
+        lambda: start().cpu().numpy().reshape(problem.output_shape),
+        partial(graph_ms, start),
     )
 
 
