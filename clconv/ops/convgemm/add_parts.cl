@@ -1,16 +1,17 @@
 // Add up the parts of a split sum, always in the same order, so that results repeat bit for bit.
 //
 // Layout      parts: [GROUPS][PARTS][FILTERS][COLS], with COLS the positions rounded up to 4
-// Work-item   owns four positions of one filter
-// Extents     PARTS, COLS, and those of output.cl
+// Work-item   owns four positions of one filter. Neighbours cover a BAND of those, and then the next filter.
+// Extents     PARTS, COLS, BAND, and those of output.cl
 #include "convgemm/output.cl"
 
 KERNEL void add_parts(const Extents extents, __global const REAL4 *restrict parts,
                       RESULT_PARAMETERS(restrict))
 {
     INDEX rest = get_global_id(0);
-    const INDEX quad = peel(&rest, COLS / 4), row = peel(&rest, FILTERS), group = rest;
-    if (group >= GROUPS)
+    const INDEX quad_in_band = peel(&rest, BAND), row = peel(&rest, FILTERS);
+    const INDEX quad = peel(&rest, CEIL_DIV(COLS / 4, BAND)) * BAND + quad_in_band, group = rest;
+    if (group >= GROUPS || !exists(quad, COLS / 4, BAND))
         return;
 
     REAL4 total = 0;

@@ -9,6 +9,7 @@ from clconv.plan import Buffer, Launch, Work
 from clconv.problem import Conv
 
 FULL_UNIT = 512  # work-items that keep one compute unit busy
+LAST_BAND = 2  # where the filters are last, so that both the reads and the writes fill their sectors
 
 
 def adding(problem: Conv, device: Device, count: int) -> tuple[Buffer, Launch]:
@@ -16,14 +17,15 @@ def adding(problem: Conv, device: Device, count: int) -> tuple[Buffer, Launch]:
     tensors, group_size = tensors_of(problem), plain_group_size(device)
     cols = round_up(problem.batch * problem.plane, 4)
     parts = Buffer("parts", count * problem.filters * cols * problem.sum_bytes)
+    band = LAST_BAND if problem.channels_last else cols // 4
     return parts, Launch(
         "convgemm/add_parts.cl",
         "add_parts",
         stage="add parts",
         defines={**tensors.types, **tensors.epilogue_defines},
-        extents=matrix_extents(problem) | {"PARTS": count, "COLS": cols},
+        extents=matrix_extents(problem) | {"PARTS": count, "COLS": cols, "BAND": band},
         arguments=(parts, *tensors.epilogue, tensors.output),
-        groups=ceil_div(problem.filters * cols // 4, group_size),
+        groups=ceil_div(problem.filters * round_up(cols // 4, band), group_size),
         group_size=group_size,
         work=Work(
             multiplies=4 * count,
