@@ -17,6 +17,7 @@ from clconv.problem.transposed import period_of
 
 MOST_LAYERS = 8  # two ranges of phases on each of three axes
 RUN = 4
+CHUNKED = 32  # channels
 PIECE, TAPS_AT_ONCE = 256, 9  # of a work-item on a CPU
 
 
@@ -118,11 +119,14 @@ class Phases:
 
     def _gathering(self, layer: Layer) -> Launch:
         tensors, group_size = tensors_of(self.problem), self.group_size
+        last = layer.problem.weight_layout.endswith("i")
+        items = prod(layer.problem.weight_shape)
+        own_taps = layer.problem.terms // layer.problem.group_channels if last else 1
         return Launch(
             "phases/gather.cl",
             "gather",
             stage="gather weights",
-            defines=self.types,
+            defines={**self.types, "CHANNELS_LAST": int(last)},
             extents={
                 **tensors.extents,
                 **per_axis("PERIOD", map(period_of, self.problem.volume)),
@@ -131,10 +135,10 @@ class Phases:
                 **per_axis("PHASE_TAPS", (along.axis.taps for along in layer.ranges)),
             },
             arguments=(tensors.weights, layer.weights),
-            groups=ceil_div(prod(layer.problem.weight_shape), group_size),
+            groups=ceil_div(items // own_taps, group_size),
             group_size=group_size,
             once=True,
-            work=Work(0, 80, 1, 24, 2 * layer.weights.nbytes),
+            work=Work(0, 50 + 30 * own_taps, 1, 24, 2 * layer.weights.nbytes),
         )
 
     def interleaving(self, in_vectors: bool) -> tuple[Launch, ...]:
@@ -212,6 +216,9 @@ def facts_of(layer: Layer) -> list[int]:
 
 @lru_cache(maxsize=8)
 def phases_of(problem: TransposedConv, device: Device) -> Phases:
+    # Tensor cores copy chunks of channels, for which weights in the usual layout would take another launch.
+    in_chunks = device.type != "cpu" and "mma" in device.features and problem.group_channels % CHUNKED == 0
+    weight_layout = f"o{problem.space}i" if in_chunks else f"oi{problem.space}"
     layers = []
     for number, ranges in enumerate(product(*map(ranges_along, problem.volume))):
         ordinary = Conv(
@@ -220,7 +227,7 @@ def phases_of(problem: TransposedConv, device: Device) -> Phases:
             problem.filters * prod(along.phases for along in ranges),
             tuple(along.axis for along in ranges[-len(problem.axes) :]),
             problem.layout,
-            f"oi{problem.space}",
+            weight_layout,
             problem.groups,
             precision=problem.precision,
         )
