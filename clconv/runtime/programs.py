@@ -1,5 +1,6 @@
 """Build programs, and keep them in memory and on disk."""
 
+import re
 import threading
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -14,6 +15,8 @@ PROGRAMS_IN_MEMORY = 128
 POCL_RETRIES = 3
 OPTIONS = "-cl-std=CL1.2 -w"
 BUILD_SECONDS, LOAD_SECONDS = 0.5, 0.02  # roughly, on any driver
+# See ops/gemm/wgmma/ptx.cl.
+MARK = b"//sm_90a "
 
 BUILDING = threading.Lock()
 
@@ -29,7 +32,7 @@ class Programs:
         if program := self._built.get(text):
             return program
         with BUILDING, quiet_compiler(), driver_errors("building a kernel"):
-            return self._built.get(text) or self._built.put(text, self._load_or_build(text))
+            return self._built.get(text) or self._built.put(text, self._unlocked(text))
 
     def seconds_to_get(self, text: str) -> float:
         if text in self._built:
@@ -38,6 +41,16 @@ class Programs:
 
     def _key(self, text: str) -> str:
         return "\n".join([self.device.platform, self.device.name, self.device.driver, OPTIONS, text])
+
+    def _unlocked(self, text: str) -> cl.Program:
+        """NVIDIA's binaries are PTX text. Marked instructions in that need a second build."""
+        program = self._load_or_build(text)
+        if MARK.decode() not in text:
+            return program
+        ptx = program.binaries[program.devices.index(self.handle)].rstrip(b"\0")
+        if MARK not in ptx:
+            return program
+        return self._build([self.handle], [unlocked(ptx)])
 
     def _load_or_build(self, text: str) -> cl.Program:
         from pyopencl.characterize import has_src_build_cache
@@ -59,6 +72,12 @@ class Programs:
         program = cl.Program(self.context, *origin)
         program.build(OPTIONS, [self.handle])
         return program
+
+
+def unlocked(ptx: bytes) -> bytes:
+    """Warpgroups trade registers only where the assembler is told how many work-groups share them."""
+    ptx = re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx)
+    return ptx.replace(MARK, b"").replace(b".reqntid", b".minnctapersm 1\n.reqntid")
 
 
 def quiet_compiler() -> AbstractContextManager[None]:
