@@ -1,8 +1,18 @@
 """What solvers may know of a device. Plain facts, so plans can be made and tested with no hardware."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
+
+
+@dataclass(frozen=True)
+class MatrixInstruction:
+    """One that passed its probe. `rate` counts a compute unit's multiply-adds in a clock, as measured."""
+
+    name: str
+    type: str
+    shape: str
+    rate: int
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Device:
     features: tuple[str, ...]
     vector_bytes: int  # of a register
     cache_bytes: int  # on a CPU, the second level's for one core
+    matrix_instructions: tuple[MatrixInstruction, ...] = field(default=(), kw_only=True)
 
     def __hash__(self) -> int:
         return hash((self.name, self.memory_bytes))  # on every call's path
@@ -34,8 +45,10 @@ class Device:
     def from_json(cls, text: str) -> Self:
         """Load a recorded device: one entry of `clconv devices --json`."""
         record = json.loads(text)
-        facts = {name: record[name] for name in cls.__dataclass_fields__}
+        facts = {name: record[name] for name in cls.__dataclass_fields__ if name in record}
         facts["features"] = tuple(facts["features"])
+        listed = facts.get("matrix_instructions", ())
+        facts["matrix_instructions"] = tuple(MatrixInstruction(**each) for each in listed)
         return cls(**facts)
 
 

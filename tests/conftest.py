@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from support import recorded_device
 
 from clconv import cli
 from clconv.api.request import CALLS
@@ -49,7 +50,10 @@ def context():
 def device(context):
     """The device under test, with the portable twins for tensor cores unless it is NVIDIA's."""
     real = context.device
-    return real if mma.is_native(real) else replace(real, features=(*real.features, "mma"))
+    if mma.is_native(real):
+        return real
+    instructions = recorded_device("h100").matrix_instructions
+    return replace(real, features=(*real.features, "mma", "wgmma"), matrix_instructions=instructions)
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ class Access(NamedTuple):
     across_columns: bool = False  # whether those of b run along the terms, or those of c along the rows
     cost: float = 1  # the instructions that it takes, as the core counts them
     general_vector: int | None = None  # what stays aligned in any shape, where `vector` is owed to this one
+    straddles: bool = False  # whether what a step reads side by side lies across cache lines
 
     def in_any_shape(self) -> Self:
         return self._replace(vector=self.general_vector) if self.general_vector else self

@@ -18,11 +18,10 @@ typedef struct {
     INDEX row, col, c_matrix, matrix, first_term, end_term;
 } Tile;
 
-INLINE Tile own_tile(const Extents extents)
+INLINE Tile tile_numbered(const Extents extents, INDEX rest)
 {
     // Rows change fastest, so the groups that share a tile of b run together and find it in the cache.
     Tile tile;
-    INDEX rest = get_group_id(0);
     tile.row = peel(&rest, CEIL_DIV(ROWS, TILE_ROWS)) * TILE_ROWS;
     tile.col = peel(&rest, CEIL_DIV(COLS, TILE_COLS)) * TILE_COLS;
     tile.c_matrix = rest;

@@ -1,51 +1,29 @@
-"""The GEMM core on tensor cores: its arithmetic, and how to launch it."""
+"""The GEMM cores on tensor cores: what both share, and the one in which each warp multiplies by itself."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Generic, TypeVar
 
 from clconv.device import Device
 from clconv.ops import gemm
+from clconv.ops.gemm.mma.arithmetic import (
+    CHUNK_BYTES,
+    SPLIT_FLOATS,
+    SPLIT_HALVES,
+    STEP_BYTES,
+    Arithmetic,
+)
 from clconv.ops.gemm.mma.tilings import GENERAL_TILING, TILINGS, Tiling
-from clconv.plan import Launch, Unsupported, Work
+from clconv.ops.limits import plan_within
+from clconv.plan import Launch, Plan, Unsupported, Work
 
-MMA_SLOTS = 8  # one mma takes about as long as this many ordinary instructions
-COPY_SLOTS = 8  # and so does copying a chunk
-STEP_BYTES = 128
-CHUNK_BYTES = 16
+COPY_SLOTS = 8  # copying a chunk takes about as long as this many ordinary instructions
 PADDING_BYTES = 1024  # in a step of b that runs along the columns; see stages.cl
-# The driver reports 48 KiB, but builds kernels that declare more. The probe confirms this much.
-LOCAL_BYTES = 96 * 1024
-
-
-class Arithmetic(NamedTuple):
-    """One of the forms in arithmetic.cl."""
-
-    name: str
-    item_bytes: int
-    run: int
-    mmas: float  # for each slice and each fragment of the sums
-    adds: float  # for each step and each sum
-    preparing: float  # instructions for each word of an operand
-    useful: float = 1  # the share of the terms that are not rests
-
-    @property
-    def step(self) -> int:
-        return STEP_BYTES // self.item_bytes
-
-
-HALVES = Arithmetic("HALVES", 2, run=1, mmas=1, adds=0, preparing=0)
-BFLOATS = HALVES._replace(name="BFLOATS")
-ROUNDED = Arithmetic("ROUNDED", 4, run=1, mmas=1, adds=0, preparing=1)
-SPLIT_FLOATS = Arithmetic("SPLIT_FLOATS", 4, run=4, mmas=2, adds=1, preparing=4)
-SPLIT_HALVES = Arithmetic("SPLIT_HALVES", 2, run=4, mmas=1.5, adds=2, preparing=0, useful=0.5)
-
 
 PAIRS = gemm.Access(2)  # of a result that goes straight from the fragments to memory
 
-
-def refusal(device: Device, precision: str) -> Unsupported | None:
-    if "mma" not in device.features:
-        return Unsupported("needs NVIDIA's tensor cores, from compute capability 8.0 on")
-    return Unsupported("has no float64") if precision == "fp64" else None
+AnyTiling = TypeVar("AnyTiling", bound=Tiling)
 
 
 def is_native(device: Device) -> bool:
@@ -57,72 +35,157 @@ def primitives(device: Device) -> dict[str, int]:
     return {"NATIVE": int(is_native(device))}
 
 
-def tilings_for(arithmetic: Arithmetic) -> list[Tiling]:
-    """A whole run of fragments leaves no registers for the largest blocks."""
-    return [each for each in TILINGS if arithmetic.run == 1 or each.sums <= 64]
+class Core(ABC, Generic[AnyTiling]):
+    """Its `name` is that of its instruction, of the device's feature, and of its kernel files."""
 
-
-def multiply(
-    product: gemm.Product, binding: gemm.Binding, tiling: Tiling, device: Device, arithmetic: Arithmetic
-) -> Launch:
-    """An access costs what it takes to find one vector."""
-    general = launch(product.in_any_shape(), binding, GENERAL_TILING, device, arithmetic)
-    return launch(product, binding, tiling, device, arithmetic).with_general(general)
-
-
-def launch(
-    product: gemm.Product, binding: gemm.Binding, tiling: Tiling, device: Device, arithmetic: Arithmetic
-) -> Launch:
-    local_bytes = local_bytes_for(product, tiling, arithmetic)
-    return gemm.launch(
-        product,
-        binding,
-        tiling,
-        arithmetic.step,
-        defines={
-            **primitives(device),
-            "ARITHMETIC": arithmetic.name,
-            "RUN": arithmetic.run,
-            "WARP_ROWS": tiling.warp_rows,
-            "WARP_COLS": tiling.warp_cols,
-            "STAGES": tiling.stages,
-            "LOCAL_CHUNKS": local_bytes // CHUNK_BYTES,
-            "A_VECTOR": product.a.vector,
-            "B_ALONG_TERMS": int(product.b.across_columns),
-            "C_ALONG_ROWS": int(product.c.across_columns),
-            "C_STAGED": int(product.c is not PAIRS),
-        },
-        group_size=tiling.lanes,
-        local_bytes=local_bytes,
-        work=estimate_work(product, tiling, arithmetic, binding.traffic_bytes),
+    name: str
+    needs: str
+    local_bytes: (
+        int  # the driver reports 48 KiB, but builds kernels that declare more; the probe confirms this
     )
+    rounds_ahead = False  # whether TF32 is faster with weights that are rounded beforehand
+
+    @abstractmethod
+    def tilings_for(self, arithmetic: Arithmetic) -> Sequence[AnyTiling]: ...
+
+    @abstractmethod
+    def general_tiling(self, arithmetic: Arithmetic) -> AnyTiling:
+        """For launches that are not specialised. It suits small jobs, which stay so longest."""
+
+    @abstractmethod
+    def work(
+        self,
+        product: gemm.Product,
+        tiling: AnyTiling,
+        device: Device,
+        arithmetic: Arithmetic,
+        traffic_bytes: int,
+    ) -> Work: ...
+
+    def refusal(self, device: Device, precision: str) -> Unsupported | None:
+        if self.name not in device.features:
+            return Unsupported(f"needs {self.needs}")
+        return Unsupported("has no float64") if precision == "fp64" else None
+
+    def misfit(self, product: gemm.Product, tiling: AnyTiling, arithmetic: Arithmetic) -> Unsupported | None:
+        return None
+
+    def sparing(self, tiling: AnyTiling) -> AnyTiling:
+        """One that leaves more of local memory to the cache."""
+        return tiling
+
+    def general(self) -> "Core[AnyTiling]":
+        return self
+
+    def plan(
+        self, device: Device, launches: Iterable[Launch], suits_layout: bool = False
+    ) -> Plan | Unsupported:
+        return plan_within(replace(device, local_bytes=self.local_bytes), launches, suits_layout)
+
+    def multiply(
+        self,
+        product: gemm.Product,
+        binding: gemm.Binding,
+        tiling: AnyTiling,
+        device: Device,
+        arithmetic: Arithmetic,
+    ) -> Launch | Unsupported:
+        """An access costs what it takes to find one vector."""
+        if misfit := self.misfit(product, tiling, arithmetic):
+            return misfit
+        small = self.general_tiling(arithmetic)
+        general = self.general().launch(product.in_any_shape(), binding, small, device, arithmetic)
+        return self.launch(product, binding, tiling, device, arithmetic).with_general(general)
+
+    def launch(
+        self,
+        product: gemm.Product,
+        binding: gemm.Binding,
+        tiling: AnyTiling,
+        device: Device,
+        arithmetic: Arithmetic,
+    ) -> Launch:
+        stage_bytes = self.stage_bytes(product, tiling, arithmetic)
+        lines_bytes = 0 if product.c is PAIRS else 4 * (tiling.rows + 4) * (tiling.cols + 8)  # of results.cl
+        local_bytes = max(tiling.stages * stage_bytes, lines_bytes)
+        return gemm.launch(
+            product,
+            binding,
+            tiling,
+            arithmetic.step,
+            defines={
+                **primitives(device),
+                "ARITHMETIC": arithmetic.name,
+                "RUN": arithmetic.run,
+                "WARP_ROWS": tiling.warp_rows,
+                "WARP_COLS": tiling.warp_cols,
+                "STAGES": tiling.stages,
+                "STAGE_CHUNKS": stage_bytes // CHUNK_BYTES,
+                "LOCAL_CHUNKS": local_bytes // CHUNK_BYTES,
+                "A_VECTOR": product.a.vector,
+                "B_ALONG_TERMS": int(product.b.across_columns),
+                "C_ALONG_ROWS": int(product.c.across_columns),
+                "C_STAGED": int(product.c is not PAIRS),
+            },
+            group_size=tiling.lanes,
+            local_bytes=local_bytes,
+            work=self.work(product, tiling, device, arithmetic, binding.traffic_bytes),
+        )
+
+    def stage_bytes(self, product: gemm.Product, tiling: AnyTiling, arithmetic: Arithmetic) -> int:
+        """One step of stages.cl."""
+        operands = (tiling.rows + tiling.cols) * STEP_BYTES
+        if arithmetic is SPLIT_HALVES:
+            return operands + 4 * tiling.cols
+        return operands + PADDING_BYTES * (not product.b.across_columns)
 
 
-def local_bytes_for(product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic) -> int:
-    """Room for the stages of stages.cl, and later for the lines of results.cl."""
-    stage_bytes = (tiling.rows + tiling.cols) * STEP_BYTES
-    if arithmetic is SPLIT_HALVES:
-        stage_bytes += 4 * tiling.cols
-    elif not product.b.across_columns:
-        stage_bytes += PADDING_BYTES
-    lines_bytes = 0 if product.c is PAIRS else 4 * (tiling.rows + 4) * (tiling.cols + 8)
-    return max(tiling.stages * stage_bytes, lines_bytes)
+class WarpCore(Core[Tiling]):
+    name = "mma"
+    needs = "NVIDIA's tensor cores, from compute capability 8.0 on"
+    local_bytes = 96 * 1024
+
+    def tilings_for(self, arithmetic: Arithmetic) -> Sequence[Tiling]:
+        """A whole run of fragments leaves no registers for the largest blocks."""
+        return [each for each in TILINGS if arithmetic.run == 1 or each.sums <= 64]
+
+    def general_tiling(self, arithmetic: Arithmetic) -> Tiling:
+        return GENERAL_TILING
+
+    def sparing(self, tiling: Tiling) -> Tiling:
+        return replace(tiling, stages=2)
+
+    def work(
+        self,
+        product: gemm.Product,
+        tiling: Tiling,
+        device: Device,
+        arithmetic: Arithmetic,
+        traffic_bytes: int,
+    ) -> Work:
+        a, b, c = product.a, product.b, product.c
+        steps, sums = product.steps(arithmetic.step), tiling.sums
+        words = tiling.warp_rows + tiling.warp_cols  # that a work-item reads in a step
+        finding = (
+            (tiling.rows * a.cost / a.vector + tiling.cols * b.cost / b.vector)
+            * arithmetic.step
+            / tiling.lanes
+        )
+        return Work(
+            multiplies=steps * arithmetic.step * sums * arithmetic.useful,
+            slots=steps * sums * arithmetic.slots(self.name, device),
+            overhead=steps * (sums * arithmetic.adds + words * arithmetic.preparing + finding),
+            waits=2 + steps / (tiling.stages - 1),
+            registers=min(255, 2 * sums + 40 + words * (arithmetic is SPLIT_FLOATS)),
+            traffic_bytes=traffic_bytes,
+            storing=sums * c.cost / c.vector,
+            scattered=steps
+            * (tiling.rows + tiling.cols)
+            * STEP_BYTES
+            / tiling.lanes
+            * COPY_SLOTS
+            / CHUNK_BYTES,
+        )
 
 
-def estimate_work(product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic, traffic_bytes: int) -> Work:
-    a, b, c = product.a, product.b, product.c
-    steps, sums = product.steps(arithmetic.step), tiling.sums
-    words = tiling.warp_rows + tiling.warp_cols  # that a work-item reads in a step
-    finding = (
-        (tiling.rows * a.cost / a.vector + tiling.cols * b.cost / b.vector) * arithmetic.step / tiling.lanes
-    )
-    return Work(
-        multiplies=steps * arithmetic.step * sums * arithmetic.useful,
-        slots=steps * sums * arithmetic.mmas * MMA_SLOTS,
-        overhead=steps * (sums * arithmetic.adds + words * arithmetic.preparing + finding),
-        waits=2 + steps / (tiling.stages - 1),
-        registers=min(255, 2 * sums + 40 + words * (arithmetic is SPLIT_FLOATS)),
-        traffic_bytes=traffic_bytes,
-        storing=sums * c.cost / c.vector,
-        scattered=steps * (tiling.rows + tiling.cols) * STEP_BYTES / tiling.lanes * COPY_SLOTS / CHUNK_BYTES,
-    )
+CORE = WarpCore()

@@ -15,6 +15,7 @@
 // Defines     ARITHMETIC, RUN
 #include "gemm/mma/halves.cl"
 #include "gemm/mma/primitives.cl"
+#include "gemm/mma/rounding.cl"
 
 #define HALVES 0
 #define ROUNDED 1
@@ -33,10 +34,8 @@ typedef struct {
 INLINE Fragment prepare(uint4 words, bool is_a)
 {
     const float4 values = as_float4(words);
-    if (ARITHMETIC == ROUNDED) {
-        // On average this adds half of TF32's last place, so that truncation rounds. It keeps Inf and NaN.
-        return (Fragment){as_uint4(values * (1 + 0x1.7p-12f))};
-    }
+    if (ARITHMETIC == ROUNDED)
+        return (Fragment){as_uint4(values * ROUNDING)};
     if (ARITHMETIC == SPLIT_FLOATS) {
         // Veltkamp's splitting, of values * LIFT. Past 1e32 it overflows, and the sums are not finite.
         const float4 heads = fma(values, -0x1p13f * LIFT, values * ((0x1p13f + 1) * LIFT));

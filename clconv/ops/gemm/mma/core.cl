@@ -12,7 +12,19 @@
 // Warp        owns WARP_ROWS x WARP_COLS of the tile
 // Defines     the above, where STEP is the terms in 128 bytes      LOCAL_CHUNKS, the size of `shared`
 //             and those of arithmetic.cl and primitives.cl
+#define WARPGROUPS 0
+#define B_IN_PATCHES 0
+#define TURNED 0
+#define COPY_LANES GROUP_SIZE
+#define STORE_LANES GROUP_SIZE
+#define PIECE_ROWS TILE_ROWS
+#define PIECE_COLS TILE_COLS
+#include "gemm/interface.cl"
+#include "gemm/mma/stages.cl"
 #include "gemm/mma/results.cl"
+
+#define DOWN (WARP_ROWS / 16)
+#define ACROSS (WARP_COLS / 8)
 
 INLINE void multiply_run(float4 totals[DOWN][ACROSS], __local uint4 *stage, int first_slice,
                          __local uint *exchange)
@@ -39,11 +51,10 @@ BLOCK_KERNEL void multiply(const Extents extents, __global const ITEM *restrict 
     __local uint4 shared[LOCAL_CHUNKS] __attribute__((aligned(128)));
     __local uint exchange[EXCHANGE_WORDS];
 
-    const Tile tile = own_tile(extents);
+    const Tile tile = tile_numbered(extents, get_group_id(0));
     const INDEX first_term = tile.first_term, end_term = tile.end_term;
-    Operands from = {a, b, units, tile.matrix, tile.row, tile.col};
-    const INDEX own_col = tile.col + own_copy_of_b().line;
-    UNROLL(i, B_COLUMNS) from.columns[i] = locate_b(extents, from.matrix, own_col + nth_copy_of_b(i).line, 0);
+    Operands from = {a, b, units};
+    aim_at(&from, extents, tile);
 
     KEEP_LOOP for (int stage = 0; stage < STAGES - 1; ++stage) {
         if (first_term + stage * STEP < end_term)
@@ -65,18 +76,17 @@ BLOCK_KERNEL void multiply(const Extents extents, __global const ITEM *restrict 
     }
 
     __local float *const lines = (__local float *)shared;
-#if C_STAGED
-    barrier(CLK_LOCAL_MEM_FENCE);
-    unload_fragments(extents, RESULT_ARGUMENTS, tile, totals, lines);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const bool spoilt = store_lines(extents, RESULT_ARGUMENTS, tile, lines);
-#if ARITHMETIC == SPLIT_FLOATS
-    if (spoilt) {
-        repair_lines(extents, tile, lines, &from);
-        store_lines(extents, RESULT_ARGUMENTS, tile, lines);
+    const uint lane = get_local_id(0) % 32;
+    if (C_STAGED)
+        barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL(i, DOWN) UNROLL(lower, 2) UNROLL(j, ACROSS) {
+        const uint row = warp_row() + 16 * i + 8 * lower + lane / 4, col = warp_col() + 8 * j + lane % 4 * 2;
+        const float4 sums = totals[i][j];
+        const float pair[2] = {lower ? sums.z : sums.x, lower ? sums.w : sums.y};
+        unload_pair(extents, RESULT_ARGUMENTS, tile, row, col, pair, lines);
     }
-#endif
-#else
-    unload_fragments(extents, RESULT_ARGUMENTS, tile, totals, lines);
-#endif
+    if (C_STAGED) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        store_piece(extents, RESULT_ARGUMENTS, tile, lines, &from);
+    }
 }

@@ -1,8 +1,12 @@
-// Shows that a device takes every primitive, and gives a kernel LOCAL_CHUNKS of local memory. One warp
-// copies 512 bytes to the end of that, and multiplies them by twos in each of the three formats.
+// Shows that a device takes every primitive and gives a kernel LOCAL_CHUNKS of local memory, and times its
+// products. The group copies twos to the end of that memory, and multiplies them in each of three formats.
 #include "gemm/mma/primitives.cl"
+#include "gemm/mma/timed.cl"
 
-KERNEL void probe(const Extents extents, __global const uint4 *restrict words, __global float4 *restrict sums)
+#define CHAINS 8  // enough to hide a product's latency
+#define PRODUCTS(mma, b) EACH(i, 2 * CHAINS) sums[i % CHAINS] = mma(a, b, sums[i % CHAINS], exchange)
+
+KERNEL void probe(const Extents extents, __global const uint4 *restrict words, __global float *restrict answers)
 {
     __local uint4 shared[LOCAL_CHUNKS];
     __local uint exchange[EXCHANGE_WORDS];
@@ -15,5 +19,11 @@ KERNEL void probe(const Extents extents, __global const uint4 *restrict words, _
 
     const uint4 a = load_matrices(line, false, exchange);
     const uint2 b = pack_bf16(2, 2);
-    sums[lane] = mma_f16(a, b, mma_bf16(a, b, mma_tf32(a, b & 0xFFFF0000, 0, exchange), exchange), exchange);
+    float4 sums[CHAINS] = {0};
+    TIMED(answers[0], PRODUCTS(mma_f16, b));
+    TIMED(answers[1], PRODUCTS(mma_bf16, b));
+    TIMED(answers[2], PRODUCTS(mma_tf32, b));
+    float total = 0;
+    UNROLL(chain, CHAINS) total += dot(sums[chain], (float4)1);
+    answers[3 + lane] = total;
 }

@@ -64,6 +64,13 @@ DEFINE_MMA(mma_f16, "m16n8k16", "f16")
 DEFINE_MMA(mma_bf16, "m16n8k16", "bf16")
 DEFINE_MMA(mma_tf32, "m16n8k8", "tf32")
 
+INLINE uint read_clock(void)
+{
+    uint clocks;
+    __asm__ volatile("mov.u32 %0, %%clock;" : "=r"(clocks)::"memory");
+    return clocks;
+}
+
 // Two floats, rounded to bfloat16, in one word.
 INLINE uint pack_bf16(float first, float second)
 {

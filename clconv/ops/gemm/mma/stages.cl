@@ -4,31 +4,36 @@
 //             keeps together what lies together in global memory, and spreads a fragment over the banks.
 //             a, and b if B_ALONG_TERMS   [row or column][8], with chunk i of line n at i ^ n % 8
 //             b for SPLIT_HALVES          [band of columns][term], and then the columns' units
+//             other halves of WARPGROUPS  [panel of 64 columns][term][8], with chunk i at i ^ term % 8
 //             any other b                 [term][B_PITCH], padded
+//             With B_IN_PATCHES, b lies elsewhere.
 // Work-item   copies a few terms of a few rows and columns, the same ones in every step
+// Defines     STAGE_CHUNKS      COPY_LANES, the work-items that copy
 #include "gemm/mma/arithmetic.cl"
 
 #define SLICES 4
 #define CHUNK (16 / ITEM_SIZE)
 #define B_BANDED (ARITHMETIC == SPLIT_HALVES)
+#define B_IN_PANELS (WARPGROUPS && ITEM_SIZE == 2 && !B_BANDED)
 #define B_PITCH (TILE_COLS / CHUNK + ITEM_SIZE / 2)
 #define A_CHUNKS (TILE_ROWS * 8)
-#define B_CHUNKS (B_ALONG_TERMS || B_BANDED ? TILE_COLS * 8 : STEP * B_PITCH)
-#define STAGE_CHUNKS (A_CHUNKS + B_CHUNKS + B_BANDED * TILE_COLS / 4)
+#define B_IS_DENSE (B_ALONG_TERMS || B_BANDED || B_IN_PANELS)
+#define B_CHUNKS (B_IN_PATCHES ? 0 : B_IS_DENSE ? TILE_COLS * 8 : STEP * B_PITCH)
 
 // The work-items stand in a grid: so many along the terms, and the others along the rows or columns.
 #define A_TERM_LANES (STEP / A_VECTOR)
-#define A_ROW_LANES (GROUP_SIZE / A_TERM_LANES)
+#define A_ROW_LANES (COPY_LANES / A_TERM_LANES)
 #define A_COPIES (TILE_ROWS / A_ROW_LANES)
 #define B_COPY_TERMS (B_ALONG_TERMS ? B_VECTOR : 1)
 #define B_COPY_COLS (B_ALONG_TERMS ? 1 : B_VECTOR)
 #define B_TERMS_FASTEST (B_ALONG_TERMS || B_BANDED)
 #if B_TERMS_FASTEST
 #define B_TERM_LANES (STEP / B_COPY_TERMS)
-#define B_COL_LANES (GROUP_SIZE / B_TERM_LANES)
+#define B_COL_LANES (COPY_LANES / B_TERM_LANES)
 #else
-#define B_COL_LANES (TILE_COLS / B_COPY_COLS < 32 ? TILE_COLS / B_COPY_COLS : 32)
-#define B_TERM_LANES (GROUP_SIZE / B_COL_LANES)
+#define B_MOST_LANES (WARPGROUPS ? 8 * CHUNK / B_VECTOR : 32)
+#define B_COL_LANES (TILE_COLS / B_COPY_COLS < B_MOST_LANES ? TILE_COLS / B_COPY_COLS : B_MOST_LANES)
+#define B_TERM_LANES (COPY_LANES / B_COL_LANES)
 #endif
 #define B_COLUMNS (TILE_COLS / B_COPY_COLS / B_COL_LANES)
 #define B_COPIES (B_COLUMNS * STEP / B_COPY_TERMS / B_TERM_LANES)
@@ -47,6 +52,8 @@ typedef struct {
     uint line, term;  // a line is a row of a, or a column of b
 } Place;
 
+INLINE uint copy_lane(void) { return (uint)get_local_id(0) % COPY_LANES; }
+
 INLINE __local uint4 *swizzled(__local uint4 *tile, Place own, Place fixed)
 {
     const uint line = own.line + fixed.line % 8;
@@ -60,13 +67,24 @@ INLINE uint plain_chunk(Place at)
 
 INLINE __local uint4 *chunk_of_b(__local uint4 *stage, Place own, Place fixed)
 {
-    return B_ALONG_TERMS ? swizzled(stage + A_CHUNKS, own, fixed)
-                         : stage + A_CHUNKS + plain_chunk(own) + plain_chunk(fixed);
+    if (B_ALONG_TERMS)
+        return swizzled(stage + A_CHUNKS, own, fixed);
+    if (B_IN_PANELS) {
+        const uint col = own.line + fixed.line % 64;
+        const Place turned = {own.term + col / 64 * STEP, col % 64};
+        return swizzled(stage + A_CHUNKS, turned, (Place){fixed.term + fixed.line / 64 * STEP});
+    }
+    return stage + A_CHUNKS + plain_chunk(own) + plain_chunk(fixed);
+}
+
+INLINE Place own_copy_of_a(void)
+{
+    return (Place){copy_lane() / A_TERM_LANES, copy_lane() % A_TERM_LANES * A_VECTOR};
 }
 
 INLINE Place own_copy_of_b(void)
 {
-    const uint lane = get_local_id(0);
+    const uint lane = copy_lane();
     return B_TERMS_FASTEST ? (Place){lane / B_TERM_LANES * B_COPY_COLS, lane % B_TERM_LANES * B_COPY_TERMS}
                            : (Place){lane % B_COL_LANES * B_COPY_COLS, lane / B_COL_LANES * B_COPY_TERMS};
 }
@@ -76,6 +94,15 @@ INLINE Place nth_copy_of_b(int nth)
     return (Place){nth % B_COLUMNS * B_COL_LANES * B_COPY_COLS, nth / B_COLUMNS * B_TERM_LANES};
 }
 
+INLINE void aim_at(__private Operands *from, const Extents extents, Tile tile)
+{
+    from->matrix = tile.matrix;
+    from->first_row = tile.row;
+    from->first_col = tile.col;
+    const INDEX own_col = tile.col + own_copy_of_b().line;
+    UNROLL(i, B_COLUMNS) from->columns[i] = locate_b(extents, tile.matrix, own_col + nth_copy_of_b(i).line, 0);
+}
+
 INLINE void copy_items(__local uint4 *chunk, uint item, __global const ITEM *operand, Source source,
                        int count)
 {
@@ -83,23 +110,30 @@ INLINE void copy_items(__local uint4 *chunk, uint item, __global const ITEM *ope
                count * ITEM_SIZE);
 }
 
+// The lines past the end all stand in for one. The large tiles of warpgroups would queue for that.
+INLINE Source within_tile(Source source, INDEX line, INDEX lines, int tile)
+{
+    return (Source){source.offset, source.exists & (!WARPGROUPS || exists(line, lines, tile))};
+}
+
 INLINE void copy_step(__local uint4 *stage, const Extents extents, __private const Operands *from,
                       INDEX first_term)
 {
-    const uint lane = get_local_id(0);
     UNROLL(i, A_COPIES) {
-        const Place own = {lane / A_TERM_LANES, lane % A_TERM_LANES * A_VECTOR}, fixed = {i * A_ROW_LANES};
+        const Place own = own_copy_of_a(), fixed = {i * A_ROW_LANES};
         const INDEX row = from->first_row + own.line + fixed.line;
-        copy_items(swizzled(stage, own, fixed), own.term, from->a,
-                   find_a(extents, from->matrix, row, first_term + own.term), A_VECTOR);
+        const Source source = find_a(extents, from->matrix, row, first_term + own.term);
+        copy_items(swizzled(stage, own, fixed), own.term, from->a, within_tile(source, row, ROWS, TILE_ROWS),
+                   A_VECTOR);
     }
-    UNROLL(i, B_COPIES) {
+    UNROLL(i, B_IN_PATCHES ? 0 : B_COPIES) {
         const Place own = own_copy_of_b(), fixed = nth_copy_of_b(i);
+        const Source source = find_b(extents, from->columns[i % B_COLUMNS], first_term + own.term + fixed.term);
         copy_items(chunk_of_b(stage, own, fixed), B_ALONG_TERMS ? own.term : own.line, from->b,
-                   find_b(extents, from->columns[i % B_COLUMNS], first_term + own.term + fixed.term),
-                   B_VECTOR);
+                   within_tile(source, from->first_col + own.line + fixed.line, COLS, TILE_COLS), B_VECTOR);
     }
 #if B_BANDED
+    const uint lane = copy_lane();
     const INDEX offset = find_units(extents, from->matrix, from->first_col + 4 * lane, first_term);
     if (lane < TILE_COLS / 4)
         copy_async(stage + A_CHUNKS + B_CHUNKS + lane, from->units + offset, true, 16);

@@ -42,8 +42,7 @@ TILINGS = (
     Tiling(32, 64, 16, 32, 4),
     Tiling(16, 64, 16, 32, 3),
 )
-# For launches that are not specialised. It suits small jobs, which stay so longest, and fits in 48 KiB.
-GENERAL_TILING = Tiling(32, 64, 16, 32, 3)
+GENERAL_TILING = Tiling(32, 64, 16, 32, 3)  # it fits in 48 KiB
 # As multiples of taking one sum through one step: loading a row or column for a step, and storing a sum.
 LOAD_EFFORT, STORE_EFFORT = 32, 5
 

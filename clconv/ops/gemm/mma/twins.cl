@@ -43,11 +43,11 @@ INLINE uint4 load_matrices(__local const uint4 *own_line, bool transposed, __loc
 
 typedef enum { F16, BF16, TF32 } Format;
 
-INLINE float2 values_in(__local const uint *word, Format format)
+INLINE float2 values_in(uint word, Format format)
 {
     if (format == F16)
-        return vload_half2(0, (__local const half *)word);
-    return as_float2(format == BF16 ? (uint2)(*word << 16, *word & 0xFFFF0000) : (uint2)(*word & ~0x1FFF, 0));
+        return vload_half2(0, (const half *)&word);
+    return as_float2(format == BF16 ? (uint2)(word << 16, word & 0xFFFF0000) : (uint2)(word & ~0x1FFF, 0));
 }
 
 INLINE float4 mma(Format format, uint4 a, uint2 b, float4 c, __local uint *exchange)
@@ -58,8 +58,8 @@ INLINE float4 mma(Format format, uint4 a, uint2 b, float4 c, __local uint *excha
     for (int word = 0; word < 8; ++word) {
         __local const uint *row = warp + (line * 4 + word % 4) * LANE_WORDS + word / 4 * 2;
         __local const uint *col = warp + (first_col * 4 + word % 4) * LANE_WORDS + 4 + word / 4;
-        const float4 rows = (float4)(values_in(row, format), values_in(row + 1, format));
-        const float4 cols = (float4)(values_in(col, format), values_in(col + 4 * LANE_WORDS, format));
+        const float4 rows = (float4)(values_in(row[0], format), values_in(row[1], format));
+        const float4 cols = (float4)(values_in(col[0], format), values_in(col[4 * LANE_WORDS], format));
         sums += rows.xxzz * cols.xzxz + rows.yyww * cols.ywyw;
     }
     return c + sums;
@@ -68,6 +68,8 @@ INLINE float4 mma(Format format, uint4 a, uint2 b, float4 c, __local uint *excha
 #define mma_f16(a, b, c, exchange) mma(F16, a, b, c, exchange)
 #define mma_bf16(a, b, c, exchange) mma(BF16, a, b, c, exchange)
 #define mma_tf32(a, b, c, exchange) mma(TF32, a, b, c, exchange)
+
+INLINE uint read_clock(void) { return 0; }
 
 INLINE uint bf16_of(float value)
 {

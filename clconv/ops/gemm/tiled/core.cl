@@ -77,7 +77,7 @@ BLOCK_KERNEL void multiply(const Extents extents, __global const A_ITEM *restric
 {
     __local REAL4 a_tiles[2][STEP * A_PITCH], b_tiles[2][STEP * TILE_COLS / 4];
 
-    const Tile tile = own_tile(extents);
+    const Tile tile = tile_numbered(extents, get_group_id(0));
     const uint lane = get_local_id(0);
     const uint down = lane_down(lane), across = lane_across(lane);
     const Column column = locate_b(extents, tile.matrix, tile.col + lane % B_LANES * B_VECTOR, first_col);

@@ -1,0 +1,35 @@
+// The operands of a batched GEMM on tensor cores from workspace to workspace, in the halves of halves.cl.
+//
+// Layout      a: [matrix][ROWS][TERMS]    b: [matrix][COLS / BAND][TERMS][BAND]    c: [matrix][ROWS][COLS]
+//             units: [matrix % GROUPS][step][COLS]        TERMS and COLS are multiples of BAND.
+// Extents     GROUPS
+#include "gemm/mma/halves.cl"
+
+#define ITEM half
+#define ITEM_SIZE 2
+
+typedef INDEX Column;  // the offset of the column's first term
+
+INLINE Source find_a(const Extents extents, INDEX matrix, INDEX row, INDEX term)
+{
+    return (Source){(matrix * ROWS + (exists(row, ROWS, TILE_ROWS) ? row : 0)) * TERMS + term,
+                    exists(term, TERMS, STEP)};
+}
+
+INLINE Column locate_b(const Extents extents, INDEX matrix, INDEX col, INDEX first_col)
+{
+    return (matrix * COLS + (exists(col, COLS, TILE_COLS) ? col : 0)) * TERMS;
+}
+
+INLINE Source find_b(const Extents extents, Column column, INDEX term)
+{
+    return (Source){column + term * BAND, exists(term, TERMS, STEP)};
+}
+
+INLINE INDEX find_units(const Extents extents, INDEX matrix, INDEX col, INDEX term)
+{
+    const INDEX block = matrix % GROUPS * CEIL_DIV(TERMS, STEP) + (UNSIGNED)term / STEP;
+    return block * COLS + (exists(col, COLS, TILE_COLS) ? col : 0);
+}
+
+#include "gemm/packed_c.cl"

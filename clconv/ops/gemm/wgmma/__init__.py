@@ -1,0 +1,160 @@
+"""The GEMM core on tensor cores in which four warps, a warpgroup, multiply together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from clconv.device import Device
+from clconv.integers import ceil_div, round_up
+from clconv.ops import gemm
+from clconv.ops.gemm import mma
+from clconv.ops.gemm.mma.arithmetic import CHUNK_BYTES, SCHEDULERS, SPLIT_FLOATS, STEP_BYTES, Arithmetic
+from clconv.ops.gemm.mma.tilings import WARP
+from clconv.ops.gemm.wgmma.tilings import SMALLEST, SMALLEST_TURNED, TILINGS, WARPGROUP, Tiling
+from clconv.plan import Launch, Unsupported, Work
+
+SWIZZLE_BYTES = 1024  # a stage starts at a multiple
+LEAST_STAGES = 3
+PIECES = (64, 32)
+# In clocks, as fitted on an H100:
+CHUNK_CLOCKS = 0.3  # of the loader, for each copy
+STRADDLE_CLOCKS = 0.37  # more, for one that straddles cache lines
+FINDING_CLOCKS = 1.07  # and for each instruction of one of its work-items
+PAUSE_CLOCKS = 270  # of a warpgroup between two steps' products
+SLOT_CLOCKS = 4.5  # and for each of its instructions there
+START_CLOCKS = 4500
+
+
+class Core(mma.Core[Tiling]):
+    name = "wgmma"
+    needs = "the warpgroups of NVIDIA's compute capability 9.0"
+    local_bytes = 226 * 1024
+    rounds_ahead = True
+
+    def tilings_for(self, arithmetic: Arithmetic) -> Sequence[Tiling]:
+        return TILINGS[arithmetic]
+
+    def general_tiling(self, arithmetic: Arithmetic) -> Tiling:
+        return SMALLEST_TURNED if arithmetic.item_bytes == 4 else SMALLEST
+
+    def misfit(self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic) -> Unsupported | None:
+        if arithmetic.item_bytes == 4 and product.a.vector < 4:
+            return Unsupported(
+                "prepares its first operand in chunks of 16 bytes, and it does not lie in those"
+            )
+        if not product.b.across_columns and tiling.cols % arithmetic.step:
+            return Unsupported(f"needs tiles of a multiple of {arithmetic.step} columns for this input")
+        return None
+
+    def launch(
+        self,
+        product: gemm.Product,
+        binding: gemm.Binding,
+        tiling: Tiling,
+        device: Device,
+        arithmetic: Arithmetic,
+    ) -> Launch:
+        """Results go out in the widest pieces that cost no stage."""
+        residents = 2 // tiling.warpgroups
+        pieces = (each for each in PIECES if tiling.width % each == 0)
+        fitting = {each: self.fitted(product, tiling, arithmetic, each) for each in pieces}
+        piece = max(fitting, key=lambda each: fitting[each][0].stages)
+        tiling, local_bytes = fitting[piece]
+        launch = super().launch(product, binding, tiling, device, arithmetic)
+        tiles, groups = launch.groups, min(launch.groups, residents * device.compute_units)
+        defines = {
+            "WIDTH": tiling.width,
+            "TURNED": int(tiling.turned),
+            "MULTIPLIERS": tiling.lanes,
+            "WARP_COLS" if tiling.turned else "WARP_ROWS": 16,
+            "PIECE": piece,
+            "LINES_CHUNKS": piece_bytes(product, piece) // CHUNK_BYTES,
+            "LOCAL_CHUNKS": local_bytes // CHUNK_BYTES,
+        }
+        return replace(
+            launch,
+            defines={"A_READY": 0, "B_IN_PATCHES": 0, "SHARED_TAPS": 1, **launch.defines, **defines},
+            extents={**launch.extents, "TILES": tiles, "TILE_STRIDE": groups},
+            groups=groups,
+            group_size=tiling.lanes + WARPGROUP * mma.is_native(device),
+            local_bytes=local_bytes,
+        )
+
+    def fitted(
+        self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic, piece: int
+    ) -> tuple[Tiling, int]:
+        """The tiling with the stages that fit, and its local memory."""
+        room = self.local_bytes * tiling.warpgroups // 2
+        while True:
+            nbytes = self.operand_bytes(product, tiling, arithmetic)
+            nbytes += tiling.warpgroups * piece_bytes(product, piece) + tiling.stages * CHUNK_BYTES
+            if nbytes <= room or tiling.stages == LEAST_STAGES:
+                return tiling, nbytes
+            tiling = replace(tiling, stages=tiling.stages - 1)
+
+    def operand_bytes(self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic) -> int:
+        return tiling.stages * self.stage_bytes(product, tiling, arithmetic)
+
+    def stage_bytes(self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic) -> int:
+        if arithmetic.item_bytes == 2 and not arithmetic.adds:  # in panels, which need no padding
+            return (tiling.rows + tiling.cols) * STEP_BYTES
+        rests = tiling.rows * STEP_BYTES * (arithmetic is SPLIT_FLOATS)
+        return round_up(super().stage_bytes(product, tiling, arithmetic) + rests, SWIZZLE_BYTES)
+
+    def step_counts(
+        self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic
+    ) -> tuple[float, float]:
+        """The copies of b in a step, and the instructions by which a work-item reads it back."""
+        loads = 0 if arithmetic.item_bytes == 2 else 1 if product.b.across_columns else 4
+        return tiling.cols * arithmetic.step / product.b.vector, loads * tiling.warp_cols / 4
+
+    def work(
+        self,
+        product: gemm.Product,
+        tiling: Tiling,
+        device: Device,
+        arithmetic: Arithmetic,
+        traffic_bytes: int,
+    ) -> Work:
+        """The tensor cores, the loader or a warpgroup's own pauses set the pace of a step."""
+        a, b, c = product.a, product.b, product.c
+        tiles = tiling.count(product.rows, product.cols) * product.matrices * product.parts
+        sharing = min(2 // tiling.warpgroups, ceil_div(tiles, device.compute_units))
+        turns, steps = ceil_div(tiles, sharing * device.compute_units), product.steps(arithmetic.step)
+
+        own = tiling.sums * arithmetic.slots(self.name, device)
+        a_copies = tiling.rows * arithmetic.step / a.vector
+        b_copies, reading = self.step_counts(product, tiling, arithmetic)
+        finding = (a_copies * a.cost + b_copies * b.cost) / WARPGROUP + tiling.rows / 4 * arithmetic.preparing
+        straddling = a_copies * a.straddles + b_copies * b.straddles
+        copying = (a_copies + b_copies) * CHUNK_CLOCKS + straddling * STRADDLE_CLOCKS
+        loading = sharing * copying + finding * FINDING_CLOCKS
+        slots = reading + tiling.warp_cols * arithmetic.preparing + tiling.sums * arithmetic.adds
+        paces = own * tiling.warpgroups * sharing, loading, own + PAUSE_CLOCKS + slots * SLOT_CLOCKS
+        clocks = sum(each**4 for each in paces) ** (1 / 4)
+
+        # The cost model shares each clock among the warps of a compute unit.
+        lanes = tiling.lanes + WARPGROUP
+        share = SCHEDULERS * WARP / (lanes * sharing)
+        return Work(
+            multiplies=turns
+            * steps
+            * arithmetic.step
+            * arithmetic.useful
+            * tiling.rows
+            * tiling.cols
+            / lanes,
+            slots=turns * steps * clocks * share,
+            overhead=START_CLOCKS * share,
+            waits=2,
+            registers=128,
+            traffic_bytes=traffic_bytes,
+            storing=turns * tiling.sums * c.cost / c.vector * tiling.lanes / lanes,
+        )
+
+
+def piece_bytes(product: gemm.Product, piece: int) -> int:
+    """A warpgroup's lines of results.cl, whichever way they run."""
+    return 0 if product.c is mma.PAIRS else 4 * max(64 * (piece + 8), piece * (64 + 4))
+
+
+CORE = Core()
