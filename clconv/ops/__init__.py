@@ -35,6 +35,7 @@ def conv_solvers() -> tuple[Solver[Conv, Any], ...]:
     from clconv.ops.direct.tiled import TiledDirect
     from clconv.ops.direct.vector import VectorDirect
     from clconv.ops.fft.layers import FftConv
+    from clconv.ops.gemm import mma, wgmma
     from clconv.ops.padding import AnyPadding
     from clconv.ops.winograd.fused import FusedWinograd
     from clconv.ops.winograd.mma import MmaWinograd
@@ -48,12 +49,14 @@ def conv_solvers() -> tuple[Solver[Conv, Any], ...]:
         LastDirect(),
         ExplicitConvgemm(),
         ImplicitConvgemm(),
-        MmaConvgemm(),
+        MmaConvgemm(mma.CORE),
+        MmaConvgemm(wgmma.CORE),
         VectorConvgemm(),
         LastConvgemm(),
         StagedWinograd(),
         FusedWinograd(),
-        MmaWinograd(),
+        MmaWinograd(mma.CORE),
+        MmaWinograd(wgmma.CORE),
         VectorWinograd(),
         FftConv(),
     )
@@ -73,10 +76,11 @@ def bias_gradient_solvers() -> Solvers:
 
 
 def weight_gradient_solvers() -> Solvers:
+    from clconv.ops.gemm import mma, wgmma
     from clconv.ops.gradient.convgemm import ImplicitGradient, MmaGradient
     from clconv.ops.gradient.vector import VectorGradient
 
-    return *SOLVERS[BiasGradient], ImplicitGradient(), MmaGradient(), VectorGradient()
+    return *SOLVERS[BiasGradient], ImplicitGradient(), MmaGradient(mma.CORE), MmaGradient(wgmma.CORE), VectorGradient()
 
 
 def pool_solvers() -> Solvers:

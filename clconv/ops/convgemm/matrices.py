@@ -42,6 +42,7 @@ def matrix_extents(problem: Conv, channels_last: bool = False) -> dict[str, int]
         "POSITIONS": problem.batch * problem.plane,
         "PADDED": int(any(max(axis.before, axis.after) > 0 for axis in problem.axes)),
         "TERMS_ADJOIN": int(adjoining(term_axes) == problem.terms),
+        "OUTPUT_IN_LINE": int(problem.layout.removeprefix("c").removesuffix("c") == f"n{problem.space}"),
         "QUADS_ADJOIN": int(adjoining_positions(problem, tensors.out_pitch) % 4 == 0),
     }
 

@@ -7,7 +7,7 @@ from math import gcd, prod
 from clconv.integers import ceil_div, ceil_power_of_two, round_up
 from clconv.ops.convgemm.matrices import adjoining_positions, is_pointwise, matrix_extents
 from clconv.ops.gemm import Access
-from clconv.ops.gemm.mma import CHUNK_BYTES
+from clconv.ops.gemm.mma.arithmetic import CHUNK_BYTES, STEP_BYTES
 from clconv.ops.tensors import Tensors, per_axis, tensors_of
 from clconv.plan import Buffer, Launch, Work
 from clconv.problem import Conv
@@ -26,23 +26,31 @@ class Operands:
     b: Access
     extents: dict[str, int]
     packing: tuple[Launch, ...] = ()
+    are_rounded: bool = False  # the weights, for TF32
 
 
 @lru_cache(maxsize=8)
-def gathering(problem: Conv) -> Operands | None:
-    """The tensors as they lie. None where that would take copies of less than 4 bytes."""
+def gathering(problem: Conv, rounds: bool = False) -> Operands | None:
+    """The tensors as they lie, but for weights that it `rounds`. None where copies would be under 4 bytes."""
     tensors, extents = tensors_of(problem), matrix_extents(problem)
     chunk = CHUNK_BYTES // problem.item_bytes
     a = Access(gcd(chunk, problem.terms), cost=2) if extents["TERMS_ADJOIN"] else Access(1, cost=9)
     vector = gcd(chunk, adjoining_positions(problem, tensors.in_pitch)) if is_pointwise(problem) else 1
-    b = Access(vector, cost=2 if vector == chunk else 9, general_vector=4 // problem.item_bytes)
+    cost, straddles = 2 if vector == chunk else 9, straddle(problem, problem.plane) or vector == 1
+    b = Access(vector, cost=cost, general_vector=4 // problem.item_bytes, straddles=straddles)
     if min(a.vector, b.vector) * problem.item_bytes < 4:
         return None
-    return Operands(tensors.weights, tensors.input, a, b, extents)
+    if not rounds or a.vector < chunk:
+        return Operands(tensors.weights, tensors.input, a, b, extents)
+    weights = Buffer("packed weights", tensors.weights.nbytes)
+    as_row = {"BATCH": 1, "GROUPS": 1, "CHANNELS": prod(problem.weight_shape), **per_axis("IN", (1, 1, 1))}
+    as_row |= {f"IN_PITCH_{letter}": 1 for letter in "NCDHW"}
+    rounding = pack(tensors, as_row, tensors.weights, weights, chunk, rounds)
+    return Operands(weights, tensors.input, a, b, extents, (replace(rounding, once=True),), rounds)
 
 
 @lru_cache(maxsize=8)
-def packed(problem: Conv) -> Operands:
+def packed(problem: Conv, rounds: bool = False) -> Operands:
     tensors, space = tensors_of(problem), problem.space
     chunk = chunk_of(problem)
     channels = round_up(problem.group_channels, chunk)
@@ -51,9 +59,10 @@ def packed(problem: Conv) -> Operands:
     )
     laid = tensors_of(ideal)
     extents = matrix_extents(ideal, channels_last=True) | tensors.pitch_extents("OUT")
+    extents["OUTPUT_IN_LINE"] = matrix_extents(problem)["OUTPUT_IN_LINE"]
     weights, input, packing = tensors.weights, tensors.input, []
     whole = channels == problem.group_channels
-    if not (whole and matrix_extents(problem, channels_last=True)["TERMS_ADJOIN"]):
+    if rounds or not (whole and matrix_extents(problem, channels_last=True)["TERMS_ADJOIN"]):
         weights = Buffer("packed weights", laid.weights.nbytes)
         pitches = dict(zip("NCDHW", tensors.weight_pitch.values(), strict=True))
         as_images = {
@@ -63,14 +72,19 @@ def packed(problem: Conv) -> Operands:
             **per_axis("IN", (axis.taps for axis in problem.volume)),
             **{f"IN_PITCH_{letter}": pitch for letter, pitch in pitches.items()},
         }
-        packing.append(replace(pack(tensors, as_images, tensors.weights, weights, chunk), once=True))
+        packing.append(replace(pack(tensors, as_images, tensors.weights, weights, chunk, rounds), once=True))
     if whole and problem.channels_last:
         extents |= tensors.pitch_extents("IN")
     else:
         input = Buffer("packed input", laid.input.nbytes)
         packing.append(pack(tensors, tensors.extents, tensors.input, input, chunk))
-    b = Access(chunk, across_columns=True, cost=8 if extents["PADDED"] else 4)
-    return Operands(weights, input, Access(chunk, cost=2), b, extents, tuple(packing))
+    b = Access(chunk, across_columns=True, cost=8 if extents["PADDED"] else 4, straddles=straddle(problem, channels))
+    return Operands(weights, input, Access(chunk, cost=2), b, extents, tuple(packing), rounds)
+
+
+def straddle(problem: Conv, items: int) -> bool:
+    """Whether runs of so many items start within cache lines."""
+    return items * problem.item_bytes % STEP_BYTES > 0
 
 
 def chunk_of(problem: Conv) -> int:
@@ -82,15 +96,22 @@ def chunk_of(problem: Conv) -> int:
     return max(least, min(most, ceil_power_of_two(problem.group_channels)))
 
 
-def pack(tensors: Tensors, extents: dict[str, int], source: Buffer, target: Buffer, chunk: int) -> Launch:
+def pack(
+    tensors: Tensors,
+    extents: dict[str, int],
+    source: Buffer,
+    target: Buffer,
+    chunk: int,
+    rounds: bool = False,
+) -> Launch:
     pixels = prod(extents[name] for name in ("BATCH", "IN_D", "IN_H", "IN_W"))
     chunks = target.nbytes // (chunk * tensors.problem.item_bytes * pixels)
-    side_by_side = min(MOST_SIDE_BY_SIDE, ceil_power_of_two(chunks))
+    side_by_side = min(MOST_SIDE_BY_SIDE if pixels > 1 else PACK_GROUP, ceil_power_of_two(chunks))
     return Launch(
         "convgemm/pack.cl",
         "pack",
         stage=f"pack {source.name}",
-        defines={**tensors.types, "CHUNK": chunk, "SIDE_BY_SIDE": side_by_side},
+        defines={**tensors.types, "CHUNK": chunk, "SIDE_BY_SIDE": side_by_side, "ROUNDS": int(rounds)},
         extents=extents,
         arguments=(source, target),
         groups=ceil_div(chunks, side_by_side) * ceil_div(pixels, PACK_GROUP // side_by_side),

@@ -5,8 +5,10 @@
 // Work-item   owns one chunk of one pixel. Reads are close together along the pixels and writes along
 //             the chunks, so neighbouring lanes cover SIDE_BY_SIDE chunks of several pixels.
 // Defines     CHUNK, the channels in one store      SIDE_BY_SIDE
+//             ROUNDS, whether floats are made ready for TF32
 // Extents     BATCH, GROUPS, CHANNELS, IN and IN_PITCH of tensors.cl
 #include "items.cl"
+#include "gemm/mma/rounding.cl"
 
 #define CHUNKS CEIL_DIV(CHANNELS, CHUNK)
 #if ITEM_BYTES == 2
@@ -34,5 +36,8 @@ KERNEL void pack(const Extents extents, __global const BITS *restrict source, __
             + w * IN_PITCH_W;
     BITS items[CHUNK];
     UNROLL(i, CHUNK) items[i] = exists(first + i, CHANNELS, CHUNK) ? source[i * IN_PITCH_C] : 0;
+#if ROUNDS
+    UNROLL(i, CHUNK) items[i] = as_uint(as_float(items[i]) * ROUNDING);
+#endif
     packed[pixel * GROUPS * CHUNKS + chunk] = VLOAD(CHUNK)(0, items);
 }

@@ -2,6 +2,7 @@
 //
 // Defines     CHANNELS_LAST   whether terms run in the order tap_d, tap_h, tap_w, channel, rather than
 //                             with the channel first
+//             PATCH_TAPS      only for patches.cl, which takes a step's channels through so many taps in turn
 #ifndef TERMS_CL
 #define TERMS_CL
 #include "tensors.cl"
@@ -13,8 +14,14 @@ typedef struct {
 INLINE Term nth_term(const Extents extents, INDEX number)
 {
     Term term;
+#ifdef PATCH_TAPS
+    const INDEX in_step = peel(&number, STEP), tap = peel(&number, PATCH_TAPS);
+    term.channel = peel(&number, CHANNELS / STEP) * STEP + in_step;
+    number = number * PATCH_TAPS + tap;
+#else
     if (CHANNELS_LAST)
         term.channel = peel(&number, CHANNELS);
+#endif
     term.w = peel(&number, TAPS_W);
     term.h = peel(&number, TAPS_H);
     term.d = peel(&number, TAPS_D);

@@ -1,17 +1,21 @@
 """The weights' gradient on the two GEMM cores that are kernels: the host's side of matrices.cl."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import lru_cache
+from math import gcd
+from typing import Any
 
 from clconv.device import Device
 from clconv.integers import ceil_div, round_up
 from clconv.ops.convgemm import operands
 from clconv.ops.convgemm.implicit import SHORTEST_PART, Split
-from clconv.ops.convgemm.matrices import adjoining, adjoining_positions, matrix_extents
-from clconv.ops.convgemm.mma import ARITHMETIC, Schedule
+from clconv.ops.convgemm.matrices import adjoining, adjoining_positions, is_pointwise, matrix_extents
+from clconv.ops.convgemm.mma import Schedule
+from clconv.ops.convgemm.operands import Operands
 from clconv.ops.convgemm.parts import FULL_UNIT
 from clconv.ops.gemm import Access, Binding, Product, filled_parts, mma, tiled
-from clconv.ops.gemm.mma.tilings import TILINGS, effort
+from clconv.ops.gemm.mma.arithmetic import ARITHMETIC, CHUNK_BYTES, HALVES
+from clconv.ops.gemm.mma.tilings import effort
 from clconv.ops.gradient.parts import CHAIN_TERMS, LONGEST_PART, Parts, operands_of, part_count
 from clconv.ops.limits import plan_within
 from clconv.ops.tensors import per_axis, tensors_of
@@ -19,13 +23,14 @@ from clconv.plan import Buffer, Launch, Plan, Solver, Unsupported
 from clconv.problem import Conv, WeightGradient
 
 SHORTEST_MMA_PART = 256  # terms; below it, storing a part costs more than summing it
+LEAST_VECTOR = 4  # a chunk of floats, or half a chunk of halves; for shorter copies, packing is quicker
 
 
 def part_counts(problem: WeightGradient, device: Device, busy: int, shortest: int) -> list[int]:
     """As few as accuracy allows, and enough to fill the device where a part keeps so many work-items busy."""
     least = ceil_div(problem.terms, LONGEST_PART)
     most = min(FULL_UNIT * device.compute_units // busy, problem.terms // shortest)
-    return sorted({part_count(problem, device, max(least, each)) for each in (ceil_div(most, 2), most)})
+    return sorted({part_count(problem, device, max(least, each)) for each in (most // 2, most)})
 
 
 def has_plane_in_line(layer: Conv) -> bool:
@@ -84,15 +89,17 @@ class ImplicitGradient(Solver[WeightGradient, Split]):
 class MmaGradient(Solver[WeightGradient, Schedule]):
     """The GEMM on tensor cores. A tensor that does not lie in whole chunks is packed first."""
 
-    name = "convgemm-mma"
     algo = "convgemm"
     shortlist = 8
 
+    def __init__(self, core: mma.Core[Any]) -> None:
+        self.core, self.name = core, f"convgemm-{core.name}"
+
     def configs(self, problem: WeightGradient, device: Device) -> list[Schedule]:
-        if mma.refusal(device, problem.precision):
-            return [Schedule(TILINGS[0])]
+        if self.core.refusal(device, problem.precision):
+            return [Schedule(self.core.general_tiling(HALVES))]
         layer, arithmetic, efforts = problem.layer, ARITHMETIC[problem.precision], {}
-        for tiling in mma.tilings_for(arithmetic):
+        for tiling in self.core.tilings_for(arithmetic):
             tiles = layer.groups * tiling.count(layer.group_filters, layer.terms)
             for count in part_counts(problem, device, tiles * tiling.lanes, SHORTEST_MMA_PART):
                 steps = ceil_div(problem.terms, count * arithmetic.step)
@@ -101,42 +108,66 @@ class MmaGradient(Solver[WeightGradient, Schedule]):
 
     def plan(self, problem: WeightGradient, device: Device, config: Schedule) -> Plan | Unsupported:
         layer = problem.layer
-        if refusal := mma.refusal(device, problem.precision):
+        if refusal := self.core.refusal(device, problem.precision):
             return refusal
         if not has_plane_in_line(layer):
             return Unsupported(f"needs the axes {layer.space} side by side; the layout is {layer.layout}")
-        tensors, windows = tensors_of(layer), operands.packed(layer)
-        packing = [each for each in windows.packing if not each.once]
-        grad, grad_extents, grad_packing = in_chunks(problem)
-        parts = Parts(problem, config.parts, 4, windows.extents["CHANNELS"])
+        tensors, read = tensors_of(layer), operands_for(problem)
+        arithmetic, terms = ARITHMETIC[problem.precision], layer.batch * read.extents["IMAGE_TERMS"]
+        count = filled_parts(config.parts, terms, arithmetic.step)
+        parts = Parts(problem, count, 4, read.extents["CHANNELS"])
         product = Product(
             layer.groups,
             layer.group_filters,
             parts.cols,
-            layer.batch * grad_extents["IMAGE_TERMS"],
-            a=Access(mma.CHUNK_BYTES // layer.item_bytes, cost=4),
-            b=Access(windows.b.vector, cost=16),
+            terms,
+            a=read.a,
+            b=read.b,
             parts=parts.count,
         )
         binding = Binding(
-            "gradient/mma.cl",
+            f"gradient/{self.core.name}.cl",
             defines={**tensors.types, "CHANNELS_LAST": 1},
-            extents=windows.extents | grad_extents | {"PLANE_IN_LINE": 1},
-            arguments=(grad, windows.input, None, parts.buffer),
-            traffic_bytes=grad.nbytes + windows.input.nbytes + parts.buffer.nbytes,
+            extents=read.extents | {"PLANE_IN_LINE": 1},
+            arguments=(read.weights, read.input, None, parts.buffer),
+            traffic_bytes=read.weights.nbytes + read.input.nbytes + parts.buffer.nbytes,
         )
-        multiply = mma.multiply(product, binding, config.tiling, device, ARITHMETIC[problem.precision])
-        roomy = replace(device, local_bytes=mma.LOCAL_BYTES)
-        return plan_within(roomy, [*packing, *grad_packing, multiply, *parts.adding(device)])
+        multiply = self.core.multiply(product, binding, config.tiling, device, arithmetic)
+        if isinstance(multiply, Unsupported):
+            return multiply
+        return self.core.plan(device, [*read.packing, multiply, *parts.adding(device)])
 
 
-def in_chunks(problem: WeightGradient) -> tuple[Buffer, dict[str, int], list[Launch]]:
+@lru_cache(maxsize=8)
+def operands_for(problem: WeightGradient) -> Operands:
+    """`grad` stands where a layer has its weights. A pointwise layer's input is read as `grad` is."""
+    layer, (_, grad) = problem.layer, operands_of(problem)
+    tensors, chunk = tensors_of(layer), CHUNK_BYTES // layer.item_bytes
+    windows = operands.packed(layer)
+    packing = tuple(each for each in windows.packing if not each.once)
+    b, extents = Access(windows.b.vector, cost=16, straddles=windows.b.straddles), windows.extents | {"IMAGE_TERMS": layer.plane}
+    a = Access(gcd(chunk, layer.plane), cost=4, straddles=operands.straddle(layer, layer.plane))
+    if tensors.out_pitch["w"] != 1 or a.vector < LEAST_VECTOR:
+        packed, packed_extents, launch = in_chunks(problem)
+        return Operands(
+            packed, windows.input, Access(chunk, cost=4), b, extents | packed_extents, (*packing, launch)
+        )
+    if is_pointwise(layer) and tensors.in_pitch["w"] == 1:
+        return Operands(
+            grad,
+            tensors.input,
+            a,
+            a._replace(across_columns=True),
+            matrix_extents(layer) | {"IMAGE_TERMS": layer.plane},
+        )
+    return Operands(grad, windows.input, a, b, extents, packing)
+
+
+def in_chunks(problem: WeightGradient) -> tuple[Buffer, dict[str, int], Launch]:
     """`grad` with each image's positions in whole chunks, the extents that say so, and how it gets there."""
     layer, (_, grad) = problem.layer, operands_of(problem)
-    tensors, chunk = tensors_of(layer), mma.CHUNK_BYTES // layer.item_bytes
+    tensors, chunk = tensors_of(layer), CHUNK_BYTES // layer.item_bytes
     pitch, image_terms = tensors.out_pitch, round_up(layer.plane, chunk)
-    if pitch["w"] == 1 and image_terms == layer.plane:
-        return grad, {"IMAGE_TERMS": image_terms}, []
     packed = Buffer("packed grad", layer.batch * layer.filters * image_terms * layer.item_bytes)
     # To pack.cl, the positions are channels, and the filters are a row of pixels.
     as_image = {
@@ -154,4 +185,4 @@ def in_chunks(problem: WeightGradient) -> tuple[Buffer, dict[str, int], list[Lau
         "OUT_PITCH_C": image_terms,
         "OUT_PITCH_W": 1,
     }
-    return packed, extents, [operands.pack(tensors, as_image, grad, packed, chunk)]
+    return packed, extents, operands.pack(tensors, as_image, grad, packed, chunk)

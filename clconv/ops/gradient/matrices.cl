@@ -9,6 +9,9 @@
 #include "convgemm/terms.cl"
 #include "gemm/packed_c.cl"
 
+#define ITEM STORED
+#define ITEM_SIZE ITEM_BYTES
+
 typedef struct {
     Position tap;
     INDEX offset;  // of the tap, from the corner of a window in the first channel

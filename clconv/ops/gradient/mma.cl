@@ -1,8 +1,4 @@
-// The weights' gradient on tensor cores. Copies take chunks of positions from grad, and of channels from the
-// input.
+// The weights' gradient on tensor cores, by warps. Copies take chunks of positions from grad, and of
+// channels from the input.
 #include "gradient/matrices.cl"
-
-#define ITEM STORED
-#define ITEM_SIZE ITEM_BYTES
-
 #include "gemm/mma/core.cl"

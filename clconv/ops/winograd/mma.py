@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from math import prod
+from typing import Any
 
 from clconv.device import Device
 from clconv.integers import ceil_div, ceil_power_of_two, round_up
 from clconv.ops.gemm import Access, Binding, Product, mma
-from clconv.ops.gemm.mma.tilings import TILINGS, Tiling, effort
-from clconv.ops.limits import plan_within, slab_width
+from clconv.ops.gemm.mma.arithmetic import SPLIT_HALVES
+from clconv.ops.gemm.mma.tilings import Tiling, effort
+from clconv.ops.limits import slab_width
 from clconv.ops.tensors import tensors_of
 from clconv.ops.winograd import staged, tiles
 from clconv.ops.winograd.accuracy import WinogradSolver
@@ -28,21 +30,23 @@ MOST_WEIGHT_LANES = 256
 class MmaWinograd(WinogradSolver[Staging[Tiling]]):
     """It moves as many bytes as `winograd-staged`, but its GEMMs are far faster."""
 
-    name = "winograd-mma"
     shortlist = TILES_OFFERED
+
+    def __init__(self, core: mma.Core[Any]) -> None:
+        self.core, self.name = core, f"winograd-{core.name}"
 
     def configs(self, problem: Conv, device: Device) -> Iterator[Staging[Tiling]]:
         rest: list[Staging[Tiling]] = []
-        refused = mma.refusal(device, problem.precision) or tiles.refusal(problem)
+        refused = self.core.refusal(device, problem.precision) or tiles.refusal(problem)
         chain = SPLITTING_ROUNDINGS + blocks_of(problem)
         for tile in () if refused else best_tiles(problem, chain):
-            best, *others = tilings_for(problem, device, tile)
+            best, *others = tilings_for(problem, device, tile, self.core)
             yield Staging(tile, best)
             rest += [Staging(tile, tiling) for tiling in others]
-        yield from rest or [Staging(None, TILINGS[0])]
+        yield from rest or [Staging(None, self.core.general_tiling(SPLIT_HALVES))]
 
     def plan(self, problem: Conv, device: Device, config: Staging[Tiling]) -> Plan | Unsupported:
-        if refusal := mma.refusal(device, problem.precision) or tiles.refusal(problem):
+        if refusal := self.core.refusal(device, problem.precision) or tiles.refusal(problem):
             return refusal
         tile, tiling = config.tile, config.tiling
         if tile is None:
@@ -65,13 +69,15 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
         matrices, chunks = tile.points * problem.groups, Access(BAND)
         product = Product(matrices, rows, cols, 2 * padded, chunks, chunks, mma.PAIRS)
         binding = Binding(
-            "gemm/mma/packed.cl",
+            f"gemm/{self.core.name}/packed.cl",
             defines=tensors.types,
             extents={"GROUPS": problem.groups},
             arguments=(weights, inputs, tile_units, products),
             traffic_bytes=weights.nbytes + inputs.nbytes + products.nbytes,
         )
-        multiply = mma.multiply(product, binding, tiling, device, mma.SPLIT_HALVES)
+        multiply = self.core.multiply(product, binding, tiling, device, SPLIT_HALVES)
+        if isinstance(multiply, Unsupported):
+            return multiply
         starts = range(0, count, cols)
         input_share, output_share = tensors.input.nbytes // len(starts), tensors.output.nbytes // len(starts)
         before = transform_input(problem, device, tile, cols, inputs.nbytes + input_share)
@@ -86,13 +92,13 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
                 multiply,
                 replace(after, arguments=(products, filter_units, tile_units, *results, first)),
             ]
-        return plan_within(replace(device, local_bytes=mma.LOCAL_BYTES), launches, problem.channels_last)
+        return self.core.plan(device, launches, problem.channels_last)
 
 
-def tilings_for(problem: Conv, device: Device, tile: Tile) -> list[Tiling]:
+def tilings_for(problem: Conv, device: Device, tile: Tile, core: mma.Core[Any]) -> list[Tiling]:
     matrices, rows, cols = tile.points * problem.groups, problem.group_filters, tile.count(problem)
     return sorted(
-        mma.tilings_for(mma.SPLIT_HALVES),
+        core.tilings_for(SPLIT_HALVES),
         key=lambda each: effort(each, matrices * each.count(rows, cols), blocks_of(problem), device),
     )
 

@@ -63,11 +63,14 @@ class Tile:
 
 
 @cache
-def transform_defines(tile: Tile, which: Transform, balanced: bool = False) -> dict[str, int | str]:
+def transform_defines(
+    tile: Tile, which: Transform, balanced: bool = False, transposed: bool = False
+) -> dict[str, int | str]:
     """The defines of transform.cl for one of a tile's three transforms."""
     defines: dict[str, int | str] = {}
     for letter, axis in zip("DHW", tile.axes, strict=True):
         matrix = getattr(axis.balanced if balanced else axis, which)
+        matrix = tuple(zip(*matrix, strict=True)) if transposed else matrix
         defines[f"MATRIX_{letter}"] = initialiser(matrix)
         defines[f"TO_{letter}"], defines[f"FROM_{letter}"] = len(matrix), len(matrix[0])
     return defines

@@ -1,0 +1,3 @@
+// Convgemm on tensor cores, by warpgroups.
+#include "convgemm/copied.cl"
+#include "gemm/wgmma/core.cl"
