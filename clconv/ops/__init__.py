@@ -29,6 +29,7 @@ def conv_solvers() -> tuple[Solver[Conv, Any], ...]:
     from clconv.ops.convgemm.implicit import ImplicitConvgemm
     from clconv.ops.convgemm.last import LastConvgemm
     from clconv.ops.convgemm.mma import MmaConvgemm
+    from clconv.ops.convgemm.patches import PatchConvgemm
     from clconv.ops.convgemm.vector import VectorConvgemm
     from clconv.ops.direct.depthwise import DepthwiseDirect
     from clconv.ops.direct.last import LastDirect
@@ -51,6 +52,7 @@ def conv_solvers() -> tuple[Solver[Conv, Any], ...]:
         ImplicitConvgemm(),
         MmaConvgemm(mma.CORE),
         MmaConvgemm(wgmma.CORE),
+        PatchConvgemm(),
         VectorConvgemm(),
         LastConvgemm(),
         StagedWinograd(),
