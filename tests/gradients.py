@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from support import quickly_built, reorder, run_guarded
+from support import error, quickly_built, reorder, run_guarded
 
 from clconv.ops import SOLVERS
 from clconv.problem import WeightGradient
@@ -43,10 +43,12 @@ def summed(problem, arrays):
 
 
 def assert_sums(context, solver, problem, plan, specialised=False, note=""):
-    """Small integers make the sums exact."""
+    """Small integers make the plain sums exact. Transforms are held to the error bound."""
     arrays = drawn(problem, integers=True)
     with quickly_built(context, solver, replace(plan, specialised=specialised)) as quick:
         result = run_guarded(context, problem, quick, arrays)
-    np.testing.assert_array_equal(
-        result, summed(problem, arrays).astype(problem.dtype), f"{problem.key} {note}"
-    )
+    truth, (bound, mixes_windows) = summed(problem, arrays), solver.accuracy(problem)
+    if mixes_windows:
+        assert error(result, truth) <= bound, f"{problem.key} {note}"
+    else:
+        np.testing.assert_array_equal(result, truth.astype(problem.dtype), f"{problem.key} {note}")

@@ -81,8 +81,11 @@ def weight_gradient_solvers() -> Solvers:
     from clconv.ops.gemm import mma, wgmma
     from clconv.ops.gradient.convgemm import ImplicitGradient, MmaGradient
     from clconv.ops.gradient.vector import VectorGradient
+    from clconv.ops.gradient.winograd import WinogradGradient
 
-    return *SOLVERS[BiasGradient], ImplicitGradient(), MmaGradient(mma.CORE), MmaGradient(wgmma.CORE), VectorGradient()
+    gemms: Solvers = ImplicitGradient(), MmaGradient(mma.CORE), MmaGradient(wgmma.CORE), VectorGradient()
+    errors = 3e-7, 7e-7, 7e-7, 3e-7
+    return *SOLVERS[BiasGradient], *gemms, *map(WinogradGradient, gemms, errors)
 
 
 def pool_solvers() -> Solvers:
