@@ -17,7 +17,7 @@ lint: .venv/installed
 
 # These need Debian's oclgrind and pocl-opencl-icd, or the like. PoCL builds slowly, so it gets only the kernels for CPUs.
 test-drivers: .venv/installed
-	CLCONV_DEVICE=oclgrind oclgrind --data-races --local-mem-size 49152 $(BIN)/pytest --numprocesses auto -m tiny
+	CLCONV_DEVICE=oclgrind oclgrind --data-races --local-mem-size 131072 $(BIN)/pytest --numprocesses auto -m tiny
 	CLCONV_DEVICE='portable computing' $(BIN)/pytest --numprocesses auto tests/test_contract.py tests/test_stencil.py tests/test_transpose_contract.py \
 		tests/test_api.py::test_a_layer_with_one_filter_builds_with_vectors_of_one_item tests/test_pool.py tests/test_gradient_contract.py \
 		tests/test_fft.py::test_little_memory_gives_smaller_blocks_and_several_slabs \
@@ -28,7 +28,7 @@ test-drivers: .venv/installed
 test-rusticl: .venv/installed
 	RUSTICL_ENABLE=llvmpipe CLCONV_DEVICE=rusticl $(BIN)/pytest --numprocesses auto \
 		tests/test_tiny.py tests/test_displays.py tests/test_deconvolution.py tests/test_fft.py \
-		-k 'not (test_fft or no_fft or mma or limits or tiles or -vector or -last or fused_filter) or (every_way and plain)'
+		-k 'not (test_fft or no_fft or mma or patches or limits or tiles or -vector or -last or fused_filter) or (every_way and plain)'
 
 # It needs Debian 12's clang-15, rocm-device-libs, libclc-15 and intel-opencl-icd, and NVIDIA's ptxas.
 test-compilers: .venv/installed

@@ -19,13 +19,12 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
-from support import ROOT, recorded_device
+from support import ROOT, local_bytes_of, recorded_device
 
 from benchmarks import filters, large_kernels, transposes
 from clconv import selector
 from clconv.device import Device
 from clconv.errors import InputError, shape_text
-from clconv.ops.gemm import mma
 from clconv.parse import deconvolution, keys, tables
 from clconv.parse import filter as filtering
 from clconv.parse.values import Header
@@ -88,6 +87,7 @@ TARGETS = {
         recorded_device("h100"),
         f"{CLANG} -w -O3 -S -o k.ptx -target nvptx64-nvidia-nvcl -march=sm_80 -Xclang -target-feature "
         "-Xclang +ptx75 -Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/nvptx64--nvidiacl.bc "
+        "&& sed -i 's|//sm_90a ||; s/^.target.*/.target sm_90a/; s/^.version.*/.version 8.0/' k.ptx "
         "&& ptxas --verbose --gpu-name sm_90a k.ptx",
         r"Used (\d+) registers",
         r"(\d+) bytes spill stores",
@@ -167,8 +167,7 @@ def finding(target, built, said):
     """What there is to say of a program, and whether that is a fault."""
     if not built:
         return "fails: " + next((line for line in said.splitlines() if "error" in line.lower()), said), True
-    room = mma.LOCAL_BYTES if "mma" in target.device.features else target.device.local_bytes
-    if (local_bytes := most(target.local_bytes, said)) > room:
+    if (local_bytes := most(target.local_bytes, said)) > local_bytes_of(target.device):
         return f"takes {local_bytes} bytes of local memory", True
     spilled = most(target.spilled, said)
     return f"spills {spilled}" if spilled else None, spilled > target.tolerated

@@ -15,6 +15,7 @@ from scipy import special
 
 from clconv.device import Device
 from clconv.ops import SOLVERS
+from clconv.ops.gemm import mma, wgmma
 from clconv.plan import Unsupported
 from clconv.problem import Axis, Conv, Epilogue, TransposedAxis, TransposedConv
 from clconv.runtime import programs
@@ -121,14 +122,29 @@ def is_for_cpus(solver):
     return solver.name.endswith(("-vector", "-last"))
 
 
+def is_for_tensor_cores(solver):
+    return solver.name.endswith(("mma", "-patches"))
+
+
+def local_bytes_of(device):
+    """Kernels for tensor cores may declare more than the driver reports."""
+    cores = (each for each in (mma.CORE, wgmma.CORE) if each.name in device.features)
+    return max([device.local_bytes, *(each.local_bytes for each in cores)])
+
+
 def laid_out_for(solver, problem):
     return replace(problem, layout=f"n{problem.space}c") if solver.name.endswith("-last") else problem
 
 
 def suited_to(solver, problem):
-    """The nearest layer that the solver takes, if it needs a layout or small groups."""
+    """The nearest layer that the solver takes, if it needs a layout, or groups of some size."""
     if solver.name == "direct-last":
         problem = replace(problem, channels=2 * problem.groups, filters=2 * problem.groups)
+    if solver.name == "convgemm-wgmma" and problem.group_channels < 3:
+        problem = replace(problem, channels=3 * problem.groups)
+    if solver.name == "convgemm-patches":
+        axes = tuple(Axis(each.size, each.taps, 1, 1, 1, each.taps - 2) for each in problem.axes)
+        problem = replace(problem, channels=64 * problem.groups, axes=axes)
     return laid_out_for(solver, problem)
 
 

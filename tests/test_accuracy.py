@@ -8,6 +8,7 @@ from support import (
     CONV_SOLVERS,
     error,
     expected,
+    is_for_tensor_cores,
     layer,
     operands,
     plans,
@@ -72,11 +73,11 @@ def test_each_channel_of_a_5000_term_sum_is_within_the_float32_bound_with_every_
     ],
     ids=lambda value: getattr(value, "key", ""),
 )
-@pytest.mark.parametrize("name", ["winograd-staged", "winograd-mma", "winograd-vector"])
+@pytest.mark.parametrize("name", ["winograd-staged", "winograd-mma", "winograd-wgmma", "winograd-vector"])
 def test_each_channel_is_within_the_bound_with_every_winograd_tile_on_offer(
     context, device, name, problem, bound
 ):
-    if name == "winograd-mma" and "mma" not in context.device.features:
+    if name.endswith("mma") and name.removeprefix("winograd-") not in context.device.features:
         pytest.skip("the twins are slow, and do not truncate as tensor cores do")
     solver = solver_named(name)
     one_per_tile = {
@@ -88,7 +89,7 @@ def test_each_channel_is_within_the_bound_with_every_winograd_tile_on_offer(
 
 
 @pytest.mark.parametrize(
-    "solver", [each for each in CONV_SOLVERS if "mma" not in each.name], ids=lambda each: each.name
+    "solver", [each for each in CONV_SOLVERS if not is_for_tensor_cores(each)], ids=lambda each: each.name
 )
 def test_float64_is_within_its_bound(context, device, solver):
     problem = layer(1, 8 if solver.name == "direct-depthwise" else 555, 4, (9, 9), 3, precision="fp64")

@@ -66,6 +66,8 @@ def accepted(shapes):
         for solver in CONV_SOLVERS
         for turn, (name, problem) in enumerate(shapes.items())
         if plans(solver, laid_out_for(solver, problem), device)
+        # The twins would pad each of many tiny matrices to 64 x 64. winograd-mma has the same transforms.
+        and not (solver.name == "winograd-wgmma" and problem.groups > 2)
     ]
 
 

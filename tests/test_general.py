@@ -50,6 +50,8 @@ LAYERS = [
     (solver_named("direct"), layer(1, 3, 2, (30, 33), (11, 12))),
     (solver_named("convgemm-implicit"), layer(2, 150, 9, (4, 6), 1)),
     (solver_named("convgemm-mma"), layer(2, 300, 9, (4, 6), 1, bias=True, precision="fp16")),
+    (solver_named("convgemm-wgmma"), layer(2, 64, 250, (9, 16), 1, bias=True, precision="fp16")),
+    (solver_named("convgemm-patches"), layer(2, 128, 40, (9, 10), 3, pad=1, precision="fp16")),
     (
         solver_named("convgemm-vector", TransposedConv),
         transposed_layer(2, 9, 20, (5, 6), 4, stride=2, bias=True),

@@ -167,7 +167,7 @@ def test_a_sum_that_is_too_large_for_float16_gives_a_warning():
         )
 
 
-@pytest.mark.parametrize("solver", ["convgemm-mma", "winograd-mma"])
+@pytest.mark.parametrize("solver", ["convgemm-mma", "convgemm-wgmma", "winograd-mma"])
 def test_the_inputs_gradient_keeps_its_accuracy_on_tensor_cores_however_small(context, device, solver):
     problem = adjoint(layer(1, 8, 40, (8, 8), 3, pad=1))
     arrays = operands(problem)

@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 import pytest
-from support import CONV_SOLVERS, RECORDED, ROOT, layer, plans, recorded_device, whole_plans
+from support import CONV_SOLVERS, RECORDED, ROOT, layer, local_bytes_of, plans, recorded_device, whole_plans
 
 from clconv import selector
 from clconv.errors import InputError
 from clconv.ops import SOLVERS
-from clconv.ops.gemm import mma
 from clconv.parse import keys, tables
 from clconv.problem import Conv, Transpose
 
@@ -23,7 +22,7 @@ def best(problem, device=H100, **flags):
 @pytest.mark.parametrize("name", RECORDED)
 def test_every_plan_respects_the_devices_limits_and_direct_always_has_one(name):
     device = recorded_device(name)
-    local_bytes = mma.LOCAL_BYTES if "mma" in device.features else device.local_bytes
+    local_bytes = local_bytes_of(device)
     for problem in LAYERS.values():
         problem = replace(problem, batch=min(8, problem.batch))
         assert plans(CONV_SOLVERS[0], problem, device)
@@ -57,8 +56,8 @@ def test_offsets_are_64_bits_wide_only_where_they_must_be(batch, index):
 @pytest.mark.parametrize(
     ("problem", "solver"),
     [
-        (layer(16, 320, 320, (40, 40), 3, pad=1), "winograd-mma"),
-        (layer(16, 320, 320, (40, 40), 1), "convgemm-mma"),
+        (layer(16, 320, 320, (40, 40), 3, pad=1), "winograd-wgmma"),
+        (layer(16, 320, 320, (40, 40), 1), "convgemm-wgmma"),
         (layer(16, 320, 320, (40, 40), 5, pad=2, groups=320), "direct-depthwise"),
     ],
 )

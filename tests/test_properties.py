@@ -16,6 +16,7 @@ from support import (
     operands,
     plans,
     solver_named,
+    suited_to,
     whole_plans,
 )
 
@@ -65,7 +66,11 @@ def test_every_solver_is_right_in_its_general_form_or_with_its_extents_compiled_
 @settings(max_examples=30)
 @given(problems(), st.sampled_from(["fp32", "tf32", "fp16"]), st.randoms(use_true_random=False))
 def test_convgemm_on_tensor_cores_is_right_in_each_precision(context, device, problem, precision, random):
-    solver, problem = solver_named("convgemm-mma"), replace(problem, precision=precision)
+    solver, problem = (
+        solver_named(random.choice(["convgemm-mma", "convgemm-wgmma"])),
+        replace(problem, precision=precision),
+    )
+    problem = suited_to(solver, problem)
     config, plan = random.choice(list(plans(solver, problem, device).items())[:4])
     assert_right(context, solver, problem, plan, config)
 

@@ -14,15 +14,23 @@ from support import (
     recorded_device,
     run_guarded,
     solver_named,
+    whole_plans,
 )
 
 from clconv import selector
 from clconv.errors import DriverError
+from clconv.ops.convgemm.mma import Schedule
+from clconv.ops.gemm.mma.arithmetic import ARITHMETIC
+from clconv.ops.gemm.wgmma.tilings import TILINGS
 from clconv.runtime import probes
+from clconv.runtime.programs import unlocked
 
 H100 = recorded_device("h100")
 CONVGEMM, WINOGRAD = solver_named("convgemm-mma"), solver_named("winograd-mma")
-by_solver = pytest.mark.parametrize("solver", [CONVGEMM, WINOGRAD], ids=lambda solver: solver.name)
+WARPGROUPS, PATCHES = solver_named("convgemm-wgmma"), solver_named("convgemm-patches")
+by_solver = pytest.mark.parametrize(
+    "solver", [CONVGEMM, WINOGRAD, WARPGROUPS, solver_named("winograd-wgmma")], ids=lambda solver: solver.name
+)
 
 
 def scaled(input=1.0, weights=1.0):
@@ -109,6 +117,7 @@ def test_a_long_sum_in_parts_keeps_its_bound_and_contains_an_inf(context, device
     assert error(result[..., 1:], truth[..., 1:]) <= problem.error_bound
 
 
+@pytest.mark.parametrize("solver", [CONVGEMM, WARPGROUPS], ids=lambda solver: solver.name)
 @pytest.mark.parametrize("precision", ["tf32", "fp16"])
 @pytest.mark.parametrize(
     "options",
@@ -130,13 +139,13 @@ def test_a_long_sum_in_parts_keeps_its_bound_and_contains_an_inf(context, device
     ],
     ids=lambda options: ",".join(map(str, options.values())),
 )
-def test_each_way_of_copying_is_right_in_the_lower_precisions(context, device, precision, options):
+def test_each_way_of_copying_is_right_in_the_lower_precisions(context, device, solver, precision, options):
     problem = layer(2, filters=20, bias=True, precision=precision, **options)
-    offered = plans(CONVGEMM, problem, device)
+    offered = plans(solver, problem, device)
     for config, plan in {
         "channels last" in config: (config, plan) for config, plan in offered.items()
     }.values():
-        assert_right(context, CONVGEMM, problem, replace(plan, specialised=False), config)
+        assert_right(context, solver, problem, replace(plan, specialised=False), config)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
@@ -145,7 +154,7 @@ def test_channels_last_tensors_are_read_where_they_lie(precision):
         16, 48, 96, (40, 40), 3, stride=2, layout="nhwc", weight_layout="ohwi", precision=precision
     )
     plan = selector.rank(problem, H100).candidates[0].plan
-    assert ([launch.file for launch in plan.launches], plan.workspace_bytes) == (["convgemm/mma.cl"], 0)
+    assert [launch.stage for launch in plan.launches if not launch.once] == ["gemm"]
 
 
 def test_without_tensor_cores_tf32_is_fp32():
@@ -156,11 +165,80 @@ def test_without_tensor_cores_tf32_is_fp32():
     assert "tensor cores" in dict(rounded.refusals)["convgemm-mma"]
 
 
-def test_the_probe_passes_with_working_primitives_and_fails_where_they_do_not_build(context, monkeypatch):
-    assert probes.multiplies_matrices(context, 1024)
+@pytest.mark.parametrize("name", ["mma", "wgmma"])
+def test_the_probe_passes_with_working_primitives_and_fails_where_they_do_not_build(
+    context, device, monkeypatch, name
+):
+    if name not in device.features:
+        pytest.skip("this GPU has no such instruction")
+    found = probes.matrix_instructions(context, name, 2**14, turns=1)
+    assert [(each.name, each.type) for each in found] == [(name, each) for each in ("fp16", "bf16", "tf32")]
 
     def refuse(*_):
         raise DriverError("OpenCL failed while building a kernel.", "")
 
     monkeypatch.setattr(context, "kernel", refuse)
-    assert not probes.multiplies_matrices(context, 1024)
+    assert probes.matrix_instructions(context, name, 2**14) == []
+
+
+def test_a_wrong_answer_fails_the_probe(context, monkeypatch):
+    monkeypatch.setattr(probes, "answer", lambda *_, **__: np.ones(3 + probes.WARPGROUP, "f4"))
+    assert probes.matrix_instructions(context, "wgmma", 2**14) == []
+
+
+def test_marked_instructions_are_unlocked_only_for_the_chip_that_has_them():
+    ptx = b".target sm_90, texmode_independent\n.reqntid 384\n//sm_90a wgmma.fence;"
+    assert (
+        unlocked(ptx) == b".target sm_90a, texmode_independent\n.minnctapersm 1\n.reqntid 384\nwgmma.fence;"
+    )
+    assert unlocked(b".target sm_86") == b".target sm_86"
+
+
+def test_without_warpgroups_the_warps_serve():
+    device = replace(H100, features=("fp64", "mma"), matrix_instructions=H100.matrix_instructions[:3])
+    problem = layer(16, 256, 256, (40, 40), 3, pad=1, precision="fp16")
+    assert selector.rank(problem, device).candidates[0].solver.name == "convgemm-mma"
+
+
+def test_tensor_cores_that_are_no_faster_in_tf32_leave_float32_to_the_plain_units():
+    """A GeForce card has these rates."""
+    slow = tuple(replace(each, rate=each.rate // 4) for each in H100.matrix_instructions[:3])
+    geforce = replace(
+        H100, name="NVIDIA GeForce RTX 4090", features=("fp64", "mma"), matrix_instructions=slow
+    )
+    problem = layer(32, 512, 256, (28, 28), 1)
+    assert selector.rank(problem, geforce).candidates[0].solver.name == "convgemm-implicit"
+    assert selector.rank(replace(problem, precision="fp16"), geforce).candidates[0].solver is CONVGEMM
+
+
+@pytest.mark.parametrize(
+    ("precision", "tiling"),
+    [(name, each) for name in ("fp16", "tf32") for each in TILINGS[ARITHMETIC[name]]],
+    ids=str,
+)
+def test_a_work_group_takes_several_tiles_in_each_tiling_of_warpgroups(context, device, precision, tiling):
+    problem = layer(
+        1, 40, tiling.rows + 4, (2 * tiling.cols + 9,), 2, layout="nwc", bias=True, precision=precision
+    )
+    plan = WARPGROUPS.plan(problem, replace(device, compute_units=1), Schedule(tiling, channels_last=True))
+    assert plan.launches[-1].groups < 6
+    assert_right(context, WARPGROUPS, problem, plan)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        layer(3, 128, 70, (10, 12), 3, pad=(1, 2), dilation=(1, 2), precision="fp16", bias=True),
+        layer(2, 64, 33, (5, 7), 3, pad=1, precision="bf16"),
+        layer(2, 128, 8, (9, 11), (2, 3), pad=((0, 1), (2, 0)), groups=2, layout="nhwc", precision="fp16"),
+        layer(2, 64, 130, (5, 7), (3, 1), pad=(1, 0), precision="tf32", residual=True),
+        layer(1, 32, 20, (4, 5, 6), 3, pad=1, layout="ndhwc", weight_layout="odhwi"),
+        layer(2, 32, 5, (302,), 9, pad=4, layout="cnw"),
+    ],
+    ids=lambda problem: problem.key,
+)
+def test_patches_serve_each_layout_and_kernel_in_both_forms(context, device, problem):
+    offered = whole_plans(PATCHES, problem, replace(device, compute_units=1))
+    for config, plan in {config.split()[-1]: (config, plan) for config, plan in offered.items()}.values():
+        assert_right(context, PATCHES, problem, plan, config)
+    assert_right(context, PATCHES, problem, replace(plan, specialised=False))

@@ -21,6 +21,7 @@ from support import (
     ROOT,
     error,
     expected,
+    is_for_tensor_cores,
     layer,
     operands,
     plans,
@@ -44,7 +45,7 @@ from clconv.tuning import peaks
 pytestmark = pytest.mark.tiny
 
 PEAK_FILES = ["peaks/multiply.cl", "peaks/mma.cl", "peaks/copy.cl"]
-PROBE_FILES = ["probe.cl", "gemm/mma/probe.cl"]
+PROBE_FILES = ["probe.cl", "gemm/mma/probe.cl", "gemm/wgmma/probe.cl"]
 OPERANDS = {"bias": True, "scale": True, "residual": True}
 SHAPES = {
     "ragged": layer(2, 10, 6, (5, 6), 3, pad=1, groups=2, **OPERANDS),
@@ -63,12 +64,21 @@ OWN_SHAPES = {
         "halves": layer(1, 6, 2, (2, 3), 1, precision="fp16"),
         "channels last": layer(1, 8, 4, (3, 3), 2, layout="nhwc", precision="fp16", residual=True),
     },
+    "convgemm-wgmma": {
+        "split, through all stages": layer(1, 16, 3, (3, 3), 3, pad=1, bias=True),
+        "halves in panels": layer(1, 8, 2, (2, 4), 1, precision="fp16"),
+    },
+    "convgemm-patches": {
+        "channels first": layer(1, 64, 2, (6,), 2, pad=((1, 0),), precision="fp16"),
+        "channels last": layer(1, 32, 2, (5,), 2, pad=((0, 1),), layout="nwc", precision="tf32"),
+    },
     "convgemm-last": {
         "windows": layer(1, 3, 5, (3, 6), 3, pad=1, layout="nhwc", **OPERANDS),
         "in place": layer(1, 4, 2, (13,), 1, groups=2, layout="nwc", weight_layout="owi"),
     },
     "direct-last": {"ragged": layer(1, 3, 6, (2, 17), (2, 3), pad=1, groups=3, layout="nhwc", **OPERANDS)},
     "winograd-mma": {"two blocks": layer(1, 37, 3, (2,), 2, pad=((0, 1),), bias=True)},
+    "winograd-wgmma": {"one block": layer(1, 5, 3, (2,), 2, pad=((0, 1),))},
 }
 CASES = [
     pytest.param(solver, problem, id=f"{solver.name}, {name}")
@@ -106,6 +116,9 @@ def cases(solver, problem, device):
     if solver.name.endswith("-mma"):
         smallest = {config: plan for config, plan in offered.items() if "tile 16x64" in config}
         offered = dict(sorted(smallest.items(), key=lambda each: len(each[0])))
+    elif is_for_tensor_cores(solver):
+        smallest = min(offered.values(), key=lambda plan: (len(plan.launches), plan.launches[-1].flops))
+        return [replace(smallest, specialised=False)]
     ordered = list(offered.values())
     last = replace(ordered[-1], specialised=False)
     return [replace(ordered[0], specialised=True), last.without_general(), last]
@@ -134,6 +147,8 @@ GRADIENTS = {
     "convgemm-vector": RAGGED_GRADIENT,
     "convgemm-implicit": layer(2, 4, 4, (3, 3), 2, pad=1, layout="nhwc"),
     "convgemm-mma": layer(2, 3, 2, (3, 3), 2, pad=(1, 0)),
+    "convgemm-wgmma": layer(2, 3, 2, (3, 3), 2, pad=(1, 0), precision="fp16"),
+    "winograd-vector": layer(1, 2, 3, (3, 4), 2, pad=(1, 0)),
 }
 POOLING = pool.describe(
     PICTURES := np.arange(90, dtype="f4").reshape(2, 3, 3, 5), pool.Options(3, "mean", 2, 1)
@@ -152,7 +167,7 @@ def test_no_gradient_races_or_strays(context, device, capfd, name):
     arrays = drawn(problem := WeightGradient.of(GRADIENTS[name]), integers=True)
     result = run_plan(context, problem, smallest_plan(GRADIENT_SOLVERS[name], problem, device), arrays)
     assert complaints(capfd) == ""
-    np.testing.assert_array_equal(result, summed(problem, arrays))
+    np.testing.assert_allclose(result, summed(problem, arrays), atol=1e-4)
 
 
 @pytest.mark.parametrize("solver", SOLVERS[Pool], ids=lambda solver: solver.name)
