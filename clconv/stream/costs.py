@@ -18,7 +18,7 @@ from clconv.stream.tiles import Tiling
 # These are the choices, each with the share of reading and writing that does not overlap.
 DEPTHS = {4: 0.0, 2: 0.3, 1: 1.0}
 TILE_BYTES = 2**23
-TILES_IN_A_BLOCK = {False: 4, True: 16}  # at least, if chunks allow; more where they are compressed
+TILES_IN_A_BLOCK = 4  # at least, if chunks allow
 WIDEST_ITEM = 8  # bytes
 MARGIN = 1.1  # of memory, for what the allocator and the libraries keep
 # Times, as the bytes that all cores could copy meanwhile, at some 10 GB/s:
@@ -173,17 +173,19 @@ class EndCosts:
     def _tiling(self, extents: Sides) -> Tiling:
         """For boxes of the file that have up to these extents."""
         grid, count = self.grid, len(self.blocks)
-        most_bytes = prod(self.block_shape) * grid.item_bytes
+        most_bytes, under_way = prod(self.block_shape) * grid.item_bytes, min(self.depth, count)
         if count > 1 or grid.chunks:
-            most_bytes = min(TILE_BYTES, most_bytes // TILES_IN_A_BLOCK[grid.is_compressed])
+            # A codec needs a tile for each core. Any more would only trade the GIL more often.
+            for_codec = grid.is_compressed * ceil_div(self.cores, under_way)
+            most_bytes = min(TILE_BYTES, most_bytes // max(TILES_IN_A_BLOCK, for_codec))
         tile = grid.tile(extents, most_bytes)
         # A side that covers such a box must not cut it, wherever it lies.
         sides = tuple(
             side if side < extent else size
             for side, extent, size in zip(tile, extents, grid.shape, strict=True)
         )
-        threads = min(self.threads, min(self.depth, count) * prod(map(ceil_div, self.block_shape, sides)))
-        backlog = 2 * threads if self.is_output and grid.is_compressed and min(self.depth, count) > 1 else 0
+        threads = min(self.threads, under_way * prod(map(ceil_div, self.block_shape, sides)))
+        backlog = 2 * threads if self.is_output and grid.is_compressed and under_way > 1 else 0
         return Tiling(grid, sides, threads, prod(map(min, tile, extents)), backlog=backlog)
 
 
