@@ -6,7 +6,7 @@ Every result is checked before it is timed.
 
 import argparse
 from collections.abc import Callable
-from math import isqrt
+from math import gcd, isqrt
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,17 +17,20 @@ from benchmarks.layers import print_cells
 from clconv import boxes, selector
 from clconv.errors import shape_text, size_text
 from clconv.integers import ceil_div, round_up
+from clconv.ops import peaks
+from clconv.ops.c_types import c_type
 from clconv.plan import Plan
 from clconv.problem import Transpose
+from clconv.problem.transpose import merge
 from clconv.runtime.context import Context
 from clconv.runtime.discovery import open_device
 from clconv.runtime.executor import Executor
 from clconv.runtime.opencl import cl
-from clconv.tuning import peaks
 from clconv.tuning.stopwatch import time_ms
 
 GROUP = 256
 LARGEST_GRID = 2**30
+TORCH_TYPES = {1: "uint8", 2: "int16", 4: "float32", 8: "float64", 16: "complex128"}
 
 
 def case(*shape: int, axes: tuple[int, ...] = (1, 0), dtype: str = "float32") -> Transpose:
@@ -61,20 +64,25 @@ def title(problem: Transpose) -> str:
     return f"{shape_text(problem.shape)}{axes}" + f", {problem.dtype}" * (problem.dtype != "float32")
 
 
-def pattern_kernel(context: Context, name: str, item_bytes: int = 4) -> cl.Kernel:
-    item = {1: "uchar", 4: "uint"}[item_bytes]
+def pattern_kernel(context: Context, name: str, word: int) -> cl.Kernel:
+    item = c_type(f"u{word}")
     source = Path(__file__).with_name("pattern.cl").read_text()
     return cl.Kernel(context.programs.get(f"#define ITEM {item}\n{source}"), name)
 
 
+def in_words(problem: Transpose, word: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape and the order of the axes, where the words of an item make one more."""
+    return merge((*problem.shape, problem.dtype.itemsize // word), (*problem.axes, len(problem.axes)))
+
+
 def checked(context: Context, problem: Transpose, plan: Plan) -> Executor:
     """Run a plan once, on the pattern, and stop unless every item is right."""
-    executor, item_bytes = Executor(context, plan), problem.dtype.itemsize
+    executor, word = Executor(context, plan), gcd(problem.dtype.itemsize, 4)
 
     def on_each_part(name: str, role: str, *arguments: object) -> None:
-        kernel, first = pattern_kernel(context, name, item_bytes), 0
+        kernel, first = pattern_kernel(context, name, word), 0
         for buffer in (each for each in plan.buffers if each.role == role):
-            count = buffer.nbytes // item_bytes
+            count = buffer.nbytes // word
             for start in range(0, count, LARGEST_GRID):
                 grid = round_up(min(LARGEST_GRID, count - start), GROUP)
                 place = executor.buffers[buffer.name], *map(np.uint64, (first, start, count))
@@ -83,8 +91,9 @@ def checked(context: Context, problem: Transpose, plan: Plan) -> Executor:
 
     on_each_part("fill", "operand")
     executor.run()
-    pitches = boxes.pitches(problem.shape)
-    axes = np.array([(problem.shape[axis], pitches[axis]) for axis in reversed(problem.axes)], np.uint64)
+    shape, order = in_words(problem, word)
+    pitches = boxes.pitches(shape)
+    axes = np.array([(shape[axis], pitches[axis]) for axis in reversed(order)], np.uint64)
     wrong = np.zeros(1, np.int32)
     table, flag = (context.buffer_of(each) for each in (axes, wrong))
     copies = any(each.role == "result" for each in plan.buffers)
@@ -106,15 +115,18 @@ def kernel_ms(context: Context, problem: Transpose, plan: Plan) -> float:
 
 
 def copy_ms(context: Context, nbytes: int) -> float:
-    executor = peaks.copier(context, nbytes)
-    return time_ms(executor) * nbytes / executor.plan.buffers[0].nbytes
+    plan = peaks.copying(context.device, nbytes)
+    copied = plan.buffers[0].nbytes
+    return kernel_ms(context, case(copied // 4, axes=(0,)), plan) * nbytes / copied
 
 
 def torch_ms(problem: Transpose) -> float:
     import torch
 
-    array = torch.randint(0, 255, problem.shape, dtype=getattr(torch, problem.dtype.name), device="cuda")
-    permuted = array.permute(problem.axes)
+    word = gcd(problem.dtype.itemsize, 16)
+    shape, order = in_words(problem, word)
+    array = torch.randint(0, 64, (problem.nbytes,), dtype=torch.uint8, device="cuda")  # no NaN
+    permuted = array.view(getattr(torch, TORCH_TYPES[word])).reshape(shape).permute(order)
     if not torch.equal(permuted.contiguous(), permuted):
         raise SystemExit(f"torch is wrong on {problem.key}.")
     return time_ms(SimpleNamespace(enqueue=permuted.contiguous, wait=torch.cuda.synchronize))
