@@ -11,12 +11,14 @@ from clconv.integers import floor_power_of_two
 from clconv.ops.c_types import c_type, index_type
 from clconv.plan import Buffer
 from clconv.problem import Transpose
+from clconv.problem.transpose import WIDEST_WORD, merge
 
 CACHE_LINE = 128
 MOST_PARTS = 8
 PART_ALIGNMENT = 4096
 SCRATCH_SHARE = 50  # in place means a fiftieth of the array,
 LEAST_SCRATCH = 2**20  # or this if it is more
+MOST_COUNTER_BYTES = 2**14
 
 
 class Sizes(NamedTuple):
@@ -50,13 +52,32 @@ class Array:
         """Whether one work-item in a plain loop does better than a group of them."""
         return self.device.type == "cpu" or self.device.max_group_size < 32
 
+    @property
+    def takes_vectors(self) -> bool:
+        """Whether groups of work-items may move the array in aligned vectors."""
+        return not self.serial and self.problem.alignment >= WIDEST_WORD
+
+    @property
+    def counter_bytes(self) -> int:
+        """The size of each of two buffers by which work-groups wait for each other, or 0 if they may not.
+
+        OpenCL does not promise that a group goes on while another waits. GPUs with the feature `mma` do.
+        """
+        may_wait = self.takes_vectors and "mma" in self.device.features
+        return min(MOST_COUNTER_BYTES, self.spare_bytes // 128 * 4) if may_wait else 0
+
     def group_size(self, wanted: int) -> int:
         return 1 if self.serial else min(wanted, floor_power_of_two(self.device.max_group_size))
 
     @property
-    def scratch_bytes(self) -> int:
+    def spare_bytes(self) -> int:
+        """What a plan in place may take beside the array."""
         nbytes = self.problem.nbytes
         return max(0, min(max(nbytes // SCRATCH_SHARE, LEAST_SCRATCH), self.device.memory_bytes - nbytes))
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.spare_bytes - 2 * self.counter_bytes
 
     @property
     def part_bytes(self) -> int:
@@ -79,6 +100,16 @@ class Array:
     def word(self, *sizes: int) -> int:
         """The bytes of the widest word that divides all these sizes."""
         return gcd(self.problem.alignment, *sizes)
+
+    def in_words(self, word: int | None = None) -> tuple[tuple[int, ...], tuple[int, ...], int]:
+        """The shape and the order of the axes in words, and a word's bytes: the most, unless told."""
+        shape, order = self.problem.merged
+        stays_last = order[-1] == len(shape) - 1
+        item_bytes = self.problem.dtype.itemsize * (shape[-1] if stays_last else 1)
+        word = word or self.word(item_bytes)
+        # The words of an item make one more axis.
+        moved = len(shape) - stays_last
+        return *merge((*shape[:moved], item_bytes // word), (*order[:moved], moved)), word
 
     def extents(self, word: int) -> dict[str, int]:
         return {"PART_WORDS": min(self.part_bytes, self.problem.nbytes) // word}

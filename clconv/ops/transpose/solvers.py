@@ -7,7 +7,7 @@ from clconv.device import Device
 from clconv.errors import size_text
 from clconv.ops.compose import join, then
 from clconv.ops.limits import refusal
-from clconv.ops.transpose import convert, methods, tiles
+from clconv.ops.transpose import convert, copying, methods
 from clconv.ops.transpose.array import MOST_PARTS, USUAL_SIZES, Array, Sizes
 from clconv.ops.transpose.methods import Method
 from clconv.plan import Plan, PlannedStep, Solver, Unsupported
@@ -52,7 +52,7 @@ class CopyTranspose(TransposeSolver):
 
     def plan_for(self, array: Array) -> Plan | Unsupported:
         conversion = array.problem.conversion
-        return Plan((convert.launch(array, conversion) if conversion else tiles.copy(array),))
+        return Plan((convert.launch(array, conversion) if conversion else copying.launch(array),))
 
 
 class OneStep(TransposeSolver):
@@ -107,7 +107,7 @@ class SkinnyTranspose(OneStep):
 
 
 class AnyShapeTranspose(OneStep):
-    """The largest squares whose margin fits in the scratch space, and then lines."""
+    """Bands and pages; or the largest squares whose margin fits in the scratch space, and then lines."""
 
     name = "transpose-any"
 

@@ -9,7 +9,6 @@ from clconv.integers import ceil_div, even_share, round_up
 from clconv.ops.transpose.array import Array, padded
 from clconv.plan import General, Launch, Work
 from clconv.problem import Step
-from clconv.problem.transpose import merge
 
 BANKS = 32
 MOST_GROUP_SIZE = 512
@@ -68,15 +67,7 @@ def usual_words(array: Array, word: int) -> int:
 
 def copy(array: Array, word: int | None = None) -> Launch:
     """Permute the input into the output, in the widest words unless told."""
-    problem = array.problem
-    shape, order = problem.merged
-    stays_last = order[-1] == len(shape) - 1
-    item_bytes = problem.dtype.itemsize * (shape[-1] if stays_last else 1)
-    word = word or array.word(item_bytes)
-    # The words of an item make one more axis.
-    moved = len(shape) - stays_last
-    shape, order = merge((*shape[:moved], item_bytes // word), (*order[:moved], moved))
-
+    shape, order, word = array.in_words(word)
     sizes = (boxes.with_runs(shape, order, 2**power) for power in reversed(range(14)))
     tile = next(sides for sides in sizes if prod(sides) <= usual_words(array, word))
     target_pitches = dict(zip(order, boxes.pitches([shape[axis] for axis in order]), strict=True))
