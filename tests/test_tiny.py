@@ -177,17 +177,26 @@ def test_no_pooling_strays(context, capfd, solver):
     assert Pooled(POOLING, PICTURES).judge(result, 1e-6).fault is None
 
 
-def transposing(solver, shape, axes=(1, 0), dtype="u4", scratch=0.1, **options):
+def transposing(solver, shape, axes=(1, 0), dtype="u4", scratch=0.1, bands=False, **options):
     def planned(device, form):
         problem = Transpose(shape, axes, np.dtype(dtype), **options)
         limits = {"type": form, "local_bytes": 2048, "max_group_size": 64, "max_buffer_bytes": 4096}
-        return problem, plan_transpose(solver, problem, replace(device, **limits), scratch)
+        plan = plan_transpose(solver, problem, replace(device, **limits), scratch, bands=bands)
+        # Oclgrind takes groups that wait for each other for a race, so each of those is started by itself.
+        apart = (
+            replace(each, pieces=each.groups) if each.kernel == "sweep_bands" else each
+            for each in plan.launches
+        )
+        return problem, replace(plan, launches=tuple(apart))
 
     return planned
 
 
 TRANSPOSES = {
     "copy": transposing("copy", (5, 7, 9, 6), (2, 0, 3, 1)),
+    "copy of bytes": transposing("copy", (3, 37, 45), (0, 2, 1), "u1"),
+    "tall bands": transposing("any", (401, 47), dtype="u1", scratch=0.2, bands=True),
+    "wide bands": transposing("any", (13, 401), dtype="u2", scratch=0.2, bands=True),
     "small matrices": transposing("skinny", (50, 3, 5), (0, 2, 1), "V3"),
     "square": transposing("square", (37, 37), dtype="c8", conjugate=True),
     "chains and cycles of lines": transposing("factor", (5, 13, 67), (1, 0, 2)),

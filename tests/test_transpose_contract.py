@@ -8,10 +8,14 @@ from math import prod
 import numpy as np
 import pytest
 from support import RECORDED, recorded_device
-from transposing import TRANSPOSE_SOLVERS, assert_transposes, plan_transpose
+from transposing import TRANSPOSE_SOLVERS, assert_same_bits, assert_transposes, noise, plan_transpose
 
 from clconv import selector
+from clconv.ops.transpose import methods
+from clconv.ops.transpose.array import USUAL_SIZES, Array
+from clconv.plan import Plan
 from clconv.problem import Transpose
+from clconv.runtime.executor import Executor
 
 both_forms = pytest.mark.parametrize("form", ["gpu", "cpu"])
 H100 = recorded_device("h100")
@@ -135,6 +139,70 @@ def test_random_matrices_with_margins(context, form):
         assert_transposes(context, problem, plan)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "V6", "u8"])
+def test_vectors_copy_rows_that_start_and_end_anywhere_in_a_sector(context, dtype):
+    device, draw = replace(context.device, type="gpu", local_bytes=2**15), random.Random(dtype)
+    for _ in range(60):
+        shape = (2, *(draw.choice([3, 64, draw.randint(2, 500)]) for _ in range(2)))
+        problem = Transpose(shape, draw.choice([(0, 2, 1), (2, 1, 0)]), np.dtype(dtype))
+        assert_transposes(context, problem, plan_transpose("copy", problem, device))
+
+
+def by_bands(context, problem, scratch, **limits):
+    """Its plan, whatever other method may be cheaper for so small an array."""
+    device = replace(
+        context.device, type="gpu", local_bytes=2**15, features=("mma",), compute_units=1, **limits
+    )
+    array = Array(problem, replace(device, memory_bytes=int(problem.nbytes * (1 + scratch))))
+    (step,) = problem.steps
+    method = methods.by_bands(array, step, methods.aligned_slabs(step)[0])
+    return Plan(method.launches, specialised=False)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "V6"])
+@pytest.mark.parametrize("axes", ["tall", "wide"])
+def test_bands_of_random_matrices_with_and_without_a_lag(context, axes, dtype):
+    draw, lags = random.Random(dtype), set()
+    for _ in range(30):
+        sides = [draw.choice([2048, draw.randint(1500, 3000)]), draw.choice([3, 64, draw.randint(200, 600)])]
+        shape = (draw.choice([1, 3]), *sorted(sides, reverse=axes == "tall"))
+        problem = Transpose(shape, (0, 2, 1), np.dtype(dtype))
+        plan = by_bands(context, problem, draw.choice([0.2, 0.6]))
+        lags.add(plan.launches[0].extents["LAG"])
+        assert_transposes(context, problem, plan)
+    assert lags == {0, 1}
+
+
+def test_bands_span_buffers_with_64_bit_offsets_and_apply_the_arithmetic_once(context):
+    problem = Transpose((301, 211), (1, 0), np.dtype("c8"), conjugate=True, scale=2 - 3j)
+    plan = by_bands(context, problem, 0.2, max_buffer_bytes=problem.nbytes // 3)
+    launches = tuple(replace(each, defines={**each.defines, "INDEX": "long"}) for each in plan.launches)
+    assert_transposes(context, problem, replace(plan, launches=launches))
+
+
+@pytest.mark.parametrize("shape", [(2003, 301), (301, 2003)])
+def test_a_pass_by_bands_leaves_its_counters_ready_for_the_next(context, shape):
+    problem, array = matrix(*shape, "u1"), noise(shape, "u1")
+    executor = Executor(context, by_bands(context, problem, 0.2))
+    for _ in range(2):
+        executor.upload("input", array)
+        executor.run()
+    executor.download("input", result := np.empty(shape[::-1], "u1"))
+    assert_same_bits(result, array.T)
+
+
+def test_no_tile_waits_for_more_tiles_than_the_device_runs_at_once():
+    draw, seen = random.Random(0), 0
+    for _ in range(60):
+        units = draw.choice([4, 20, 132])
+        problem = matrix(draw.randint(1000, 9000), draw.randint(1000, 9000), draw.choice(["u1", "u4"]))
+        plan = TRANSPOSE_SOLVERS["any"].plan(problem, replace(H100, compute_units=units), USUAL_SIZES)
+        for launch in (each for each in plan.launches if each.kernel == "sweep_bands"):
+            seen += not launch.extents["LAG"]
+            assert launch.extents["LAG"] or launch.extents["BAND_TILES"] <= units
+    assert seen
+
+
 def test_tiles_that_overhang_a_square_to_fill_cache_lines(context):
     problem = matrix(2056, 4 * 2056)
     plan = plan_transpose("factor", problem, replace(context.device, type="gpu"))
@@ -166,7 +234,8 @@ def test_any_shape_has_an_in_place_plan_within_the_devices_limits_and_the_scratc
 
         assert selector.choose(ranking, in_place).solver.algo == "inplace"
         for plan in (each.plan for each in ranking.candidates):
-            assert plan.workspace_bytes <= max(0.02 * problem.nbytes, 2**20)
+            counters = sum(buffer.nbytes for buffer in plan.buffers if buffer.role == "counters")
+            assert plan.workspace_bytes + counters <= max(0.02 * problem.nbytes, 2**20)
             assert sum(buffer.nbytes for buffer in plan.buffers) <= device.memory_bytes
             assert all(buffer.nbytes <= device.max_buffer_bytes for buffer in plan.buffers)
             assert all(launch.local_bytes <= device.local_bytes for launch in plan.launches)
@@ -175,12 +244,13 @@ def test_any_shape_has_an_in_place_plan_within_the_devices_limits_and_the_scratc
 
 @pytest.mark.parametrize(
     ("shape", "solver"),
-    [((9000, 9000), "square"), ((9000, 27000), "factor"), ((9001, 14003), "any"), ((7, 9000011), "skinny")],
+    [((9000, 9000), "square"), ((12288, 8192), "factor"), ((9001, 14003), "any"), ((7, 9000011), "skinny")],
 )
 def test_each_kind_of_shape_gets_its_solver_and_auto_copies_while_there_is_room(shape, solver):
     problem = matrix(*shape)
-    tight = replace(H100, memory_bytes=int(1.5 * problem.nbytes))
-    assert [selector.rank(problem, each).candidates[0].solver.name for each in (H100, tight)] == [
+    device = replace(H100, features=()) if solver == "skinny" else H100  # or bands would be quicker
+    tight = replace(device, memory_bytes=int(1.5 * problem.nbytes))
+    assert [selector.rank(problem, each).candidates[0].solver.name for each in (device, tight)] == [
         "transpose-copy",
         f"transpose-{solver}",
     ]

@@ -38,9 +38,14 @@ def assert_same_bits(result, truth):
     assert np.array_equal(np.frombuffer(bits(result), "u1"), np.frombuffer(bits(truth), "u1"))
 
 
-def plan_transpose(name, problem, device, scratch=0.02, sizes=USUAL_SIZES):
-    """A solver's plan, or None. The usual 1 MiB of scratch would hold a test's array whole."""
+def plan_transpose(name, problem, device, scratch=0.02, sizes=USUAL_SIZES, bands=False):
+    """A solver's plan, or None. The usual 1 MiB of scratch would hold a test's array whole.
+
+    With `bands` the device seems to have one compute unit, so a group waits only for those that have started.
+    """
     solver = TRANSPOSE_SOLVERS[name]
+    features = (*(each for each in device.features if each != "mma"), *["mma"] * bands)
+    device = replace(device, features=features, compute_units=1 if bands else device.compute_units)
     memory = problem.least_bytes + CLIPPED.nbytes * bool(problem.conversion)
     memory = memory if solver.algo == "copy" else int(problem.nbytes * (1 + scratch))
     plan = solver.plan(problem, replace(device, memory_bytes=memory), sizes)

@@ -31,13 +31,14 @@ def launches(array: Array, step: Step, length: int) -> list[Launch] | None:
     saved_bytes = batch * (runs + 1) * halo_bytes
     arguments = (*array.arguments(), scratch(saved_bytes))
     busy = 0.85 * min(1, batch * runs / (8 * array.device.compute_units)) if run > 1 else 1
+    narrow = 1 if array.serial else {1: 0.55, 2: 0.8}.get(word, 1)  # such words leave a GPU short of loads
     kernels = [
         ("save_halos", "save", batch * (runs + 1), Work.of_moving(saved_bytes, 0.4)),
         (
             "move_blocks",
             "transpose blocks",
             batch * runs,
-            Work.of_moving(batch * step.matrix_bytes, 0.88 * busy),
+            Work.of_moving(batch * step.matrix_bytes, 0.88 * busy * narrow),
         ),
         ("place_margin", "transpose blocks", batch, Work.of_moving(batch * halo_bytes, 0.1)),
     ]

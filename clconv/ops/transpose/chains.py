@@ -69,9 +69,10 @@ def launches(array: Array, step: Step, lines: Lines, at_once: int | None = None)
     # The speed follows the bytes that stay together. With a margin, each link may part a piece's chains.
     if lines.margin:
         together = word * extents["LINE"] * saved_words / extents["MATRIX_WORDS"]
-        efficiency = 0.42 * together / (together + 60)
+        efficiency = {1: 0.26, 2: 0.34}.get(word, 0.42) * together / (together + 60)
     else:
         efficiency = (0.88 if word == 16 else 0.75) * word * sharing.piece / (word * sharing.piece + 160)
+        efficiency *= 1 if array.serial or is_aligned(step, lines) else 0.94
 
     def slab(first: int) -> list[Launch]:
         matrices = min(at_once, step.batch - first)
@@ -96,6 +97,11 @@ def launches(array: Array, step: Step, lines: Lines, at_once: int | None = None)
         return [save, move] if saved_words else [move]
 
     return [launch for first in range(0, step.batch, at_once) for launch in slab(first)]
+
+
+def is_aligned(step: Step, lines: Lines) -> bool:
+    """Whether the lines are whole cache lines."""
+    return all(items * step.item_bytes % CACHE_LINE == 0 for items in (lines.length, lines.source.pitch))
 
 
 def geometry(step: Step, lines: Lines, word: int) -> dict[str, int]:
@@ -137,7 +143,7 @@ def sharing_for(array: Array, step: Step, lines: Lines, word: int) -> Sharing:
     if not lines.margin and 2 * line >= LEAST_TEAM:
         # Lines land on each other exactly, so a whole group keeps in step. Narrow pieces share the work out
         # best, but each one's ends waste part of a cache line unless they are aligned.
-        aligned = line * word % CACHE_LINE == 0 and lines.source.pitch * step.item_bytes % CACHE_LINE == 0
+        aligned = is_aligned(step, lines)
         piece = even_piece(min(scaled(2048 if aligned else 4096) // word, 4 * group_size(MOST_TEAM)))
         span = max(LEAST_TEAM, ceil_power_of_two(piece))
         team = group_size(min(MOST_TEAM, max(LEAST_TEAM, span * max(word, 4) // 16)))

@@ -1,10 +1,10 @@
 """The ways to transpose a batch of matrices in place. Each is a few passes over the data.
 
-They transpose blocks where those lie, and move whole lines along cycles. See Dow, "Transposing a matrix on
+Most transpose blocks where those lie, and move whole lines along cycles. See Dow, "Transposing a matrix on
 a vector computer" (1995), and Karlsson, "Blocked in-place transposition with application to storage format
 conversion" (2009). Another way for GPUs shuffles rows and columns: Catanzaro, Keller and Garland, "A
 decomposition for in-place matrix transposition" (2014). That is fastest where a whole row fits on the chip,
-which these do not need.
+which these do not need. The way by bands and pages is described in pages.cl.
 """
 
 from collections.abc import Iterable
@@ -12,15 +12,16 @@ from dataclasses import dataclass, replace
 from math import gcd
 from typing import cast
 
-from clconv.integers import ceil_div
-from clconv.ops.transpose import blocks, chains, slide, squares, tiles
-from clconv.ops.transpose.array import Array
+from clconv.integers import ceil_div, round_up
+from clconv.ops.transpose import blocks, chains, slide, squares, sweep, tiles
+from clconv.ops.transpose.array import CACHE_LINE, Array
 from clconv.ops.transpose.chains import Grid, Lines
 from clconv.plan import Launch
 from clconv.problem import Step
 
 LAUNCH_BYTES = 2**24  # the traffic that a launch is worth
 SLAB_COUNTS = (1, 8, 64)
+BAND_SLAB_COUNTS = (1, 2, 4, 16)
 LONG_ITEM_BYTES = 64
 LEAST_LENGTH = 4
 LENGTHS_TRIED = 6
@@ -93,13 +94,32 @@ def common_factor(array: Array, step: Step) -> Method | None:
 
 
 def any_shape(array: Array, step: Step) -> Method:
-    """Squares that leave a margin. Fewer matrices at a time can afford wider ones, and so larger squares."""
+    """Bands, or squares that leave a margin. Fewer matrices at a time can afford larger ones."""
+    slabs = sorted({ceil_div(step.batch, count) for count in SLAB_COUNTS})
     method = cheapest(
-        by_squares(array, step, largest_side(step, array.scratch_bytes // at_once), at_once)
-        for at_once in {ceil_div(step.batch, slabs) for slabs in SLAB_COUNTS}
+        [
+            *(
+                by_squares(array, step, largest_side(step, array.scratch_bytes // each), each)
+                for each in slabs
+            ),
+            *(by_bands(array, step, each) for each in aligned_slabs(step)),
+        ]
     )
     # Whole items need neither a tile nor a margin, so they can always be moved.
     return method or cast("Method", by_squares(array, step, 1))
+
+
+def aligned_slabs(step: Step) -> list[int]:
+    """Numbers of matrices to take at a time, such that each slab starts on a cache line."""
+    multiple = CACHE_LINE // gcd(CACHE_LINE, step.matrix_bytes)
+    slabs = (round_up(ceil_div(step.batch, count), multiple) for count in BAND_SLAB_COUNTS)
+    return sorted({min(step.batch, each) for each in slabs})
+
+
+def by_bands(array: Array, step: Step, at_once: int) -> Method | None:
+    launches = sweep.launches(array, step, at_once)
+    title = "bands, then pages" if step.rows >= step.cols else "pages, then bands"
+    return Method(title, tuple(launches)) if launches else None
 
 
 def largest_side(step: Step, scratch_bytes: int) -> int:
