@@ -30,7 +30,7 @@ from clconv.tuning.stopwatch import time_ms
 
 GROUP = 256
 LARGEST_GRID = 2**30
-TORCH_TYPES = {1: "uint8", 2: "int16", 4: "float32", 8: "float64", 16: "complex128"}
+TYPES = {1: "uint8", 2: "int16", 4: "float32", 8: "float64", 16: "complex128"}
 
 
 def case(*shape: int, axes: tuple[int, ...] = (1, 0), dtype: str = "float32") -> Transpose:
@@ -52,11 +52,21 @@ CASES = [
     case(1_000_003, 100),
     case(32, 64, 112, 112, axes=(0, 2, 3, 1)),
     case(4320, 7680, 3, axes=(2, 0, 1), dtype="uint8"),
+    case(3, 4320, 7680, axes=(1, 2, 0), dtype="uint8"),
+    case(8192, 16384, dtype="uint8"),
+    case(10007, 15013, dtype="uint8"),
+    case(1_000_003, 100, dtype="uint8"),
+    case(601, 500_009, dtype="uint8"),
+    case(10007, 15013, dtype="uint16"),
+    case(500, 480, 640, axes=(1, 2, 0), dtype="uint16"),
 ]
 
 
-def random_cases(count: int, seed: int) -> list[Transpose]:
-    return [case(*sides) for sides in np.random.default_rng(seed).integers(1000, 20001, (count, 2)).tolist()]
+def random_cases(count: int, seed: int, item_bytes: int) -> list[Transpose]:
+    """Sides of 1000 to 20000, or less where items of more than 4 bytes would make the arrays larger."""
+    sides = np.random.default_rng(seed).integers(1000, 20001, (count, 2)) * min(1, 4 / item_bytes) ** 0.5
+    dtype = TYPES.get(item_bytes, f"V{item_bytes}")
+    return [case(*each, dtype=dtype) for each in sides.astype(int).tolist()]
 
 
 def title(problem: Transpose) -> str:
@@ -126,7 +136,7 @@ def torch_ms(problem: Transpose) -> float:
     word = gcd(problem.dtype.itemsize, 16)
     shape, order = in_words(problem, word)
     array = torch.randint(0, 64, (problem.nbytes,), dtype=torch.uint8, device="cuda")  # no NaN
-    permuted = array.view(getattr(torch, TORCH_TYPES[word])).reshape(shape).permute(order)
+    permuted = array.view(getattr(torch, TYPES[word])).reshape(shape).permute(order)
     if not torch.equal(permuted.contiguous(), permuted):
         raise SystemExit(f"torch is wrong on {problem.key}.")
     return time_ms(SimpleNamespace(enqueue=permuted.contiguous, wait=torch.cuda.synchronize))
@@ -138,7 +148,8 @@ def gpu_row(context: Context, problem: Transpose) -> tuple[list[str], list[float
     times = [*(kernel_ms(context, problem, each.plan) for each in chosen), torch_ms(problem)]
     yardstick = copy_ms(context, problem.nbytes)
     words = [chosen[0].solver.name, f"{100 * chosen[0].plan.workspace_bytes / problem.nbytes:.1f}"]
-    return words, [*(100 * yardstick / ms for ms in times), problem.least_bytes / yardstick / 1e6]
+    shares = (100 * yardstick / ms for ms in times)
+    return words, [*shares, times[2] / times[0], problem.least_bytes / yardstick / 1e6]
 
 
 def call_ms(call: Callable[[], object]) -> float:
@@ -181,7 +192,10 @@ def fill_the_device(context: Context, share: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="as for `clconv transpose`")
-    parser.add_argument("--random", type=int, default=50, help="the number of random shapes")
+    parser.add_argument(
+        "--sizes", type=int, nargs="+", default=[4, 1, 2, 3, 8, 16], help="of the items to time, in bytes"
+    )
+    parser.add_argument("--random", type=int, default=12, help="the number of random shapes for each size")
     parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
     parser.add_argument(
         "--fill", type=float, default=0.7, help="the share of the device's memory for the last array"
@@ -200,19 +214,27 @@ def main() -> None:
     headings = (
         ["In place, times NumPy", "Copy, times NumPy", "NumPy, ms"]
         if on_cpu
-        else ["Scratch, %", "In place, %", "Copy solver, %", "torch, %", "Copy kernel, GB/s"]
+        else [
+            "Scratch, %",
+            "In place, %",
+            "Copy solver, %",
+            "torch, %",
+            "In place, times torch",
+            "Copy kernel, GB/s",
+        ]
     )
     print_cells(["Array", "In-place solver", *headings])
     print_cells(["---"] * 2 + ["---:"] * len(headings))
-    for problem in CASES:
-        show(title(problem), *measure(problem))
-    if rows := [measure(problem) for problem in random_cases(arguments.random, arguments.seed)]:
-        for name, summary in (("median", np.median), ("least", np.min)):
-            show(
-                f"{len(rows)} random shapes: {name}",
-                [""] * len(rows[0][0]),
-                summary([row[1] for row in rows], axis=0),
-            )
+    for size in arguments.sizes:
+        for problem in (each for each in CASES if each.dtype.itemsize == size):
+            show(title(problem), *measure(problem))
+        if rows := [measure(problem) for problem in random_cases(arguments.random, arguments.seed, size)]:
+            for name, summary in (("median", np.median), ("least", np.min)):
+                show(
+                    f"{len(rows)} random shapes, {size}-byte items: {name}",
+                    [""] * len(rows[0][0]),
+                    summary([row[1] for row in rows], axis=0),
+                )
     if arguments.fill:
         fill_the_device(context, arguments.fill)
 
