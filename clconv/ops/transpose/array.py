@@ -59,7 +59,7 @@ class Array:
 
     @property
     def counter_bytes(self) -> int:
-        """The size of each of two buffers by which work-groups wait for each other, or 0 if they may not.
+        """The size of the counters by which work-groups wait for each other, or 0 if they may not.
 
         OpenCL does not promise that a group goes on while another waits. GPUs with the feature `mma` do.
         """
@@ -77,7 +77,7 @@ class Array:
 
     @property
     def scratch_bytes(self) -> int:
-        return self.spare_bytes - 2 * self.counter_bytes
+        return self.spare_bytes - self.counter_bytes
 
     @property
     def part_bytes(self) -> int:

@@ -54,15 +54,13 @@ class Bands:
         return (1 + self.lag) * self.step.batch * self.strips
 
     @property
-    def buffers(self) -> tuple[Buffer | None, Buffer]:
-        """Moving the pages clears the counters: after their use if the matrix is tall, and else before."""
-        name = f"{'tall' if self.is_tall else 'wide'} counters"
-        return scratch(self.spare_pages * self.page_bytes), Buffer(name, self.array.counter_bytes, "counters")
+    def spare(self) -> Buffer | None:
+        return scratch(self.spare_pages * self.page_bytes)
 
     @property
     def counters(self) -> int:
         """Those of sweep.cl."""
-        return 1 + self.step.batch * ceil_div(self.long, self.length)
+        return 2 + self.step.batch * ceil_div(self.long, self.length)
 
     def extents(self, matrices: int) -> dict[str, int]:
         item = self.step.item_bytes // self.word

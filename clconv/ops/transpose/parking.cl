@@ -5,12 +5,11 @@
 // are closed cycles, each of which is led by its lowest page.
 //
 // Layout      data, from the word `start` on, and spare: see pages.cl. Pages move in vectors of 16 bytes
-// Work-group  the first SEARCH_GROUPS try pieces of pages, and then move the cycles that they found.
-//             They also clear the counters of sweep.cl
+// Work-group  the first SEARCH_GROUPS try pieces of pages, and then move the cycles that they found
 // Work-item   in the other groups, follows a chain with one vector of each page
 // Defines     TO_PARKING  1, or 0 for the way home      TRIES  the most pieces for a work-item
 //             DEPTH       links that are loaded before the first is stored
-// Extents     PIECE  vectors of a piece      SEARCH_GROUPS, COUNTERS, and those of pages.cl
+// Extents     PIECE  vectors of a piece      SEARCH_GROUPS, and those of pages.cl
 //             FIRST_FREE, MOST_FREE  the stretch of a matrix's pages on which nothing may be parked
 #include "transpose/pages.cl"
 
@@ -130,8 +129,7 @@ INLINE void search(const Extents extents, INDEX group, __local int *found, __loc
     }
 }
 
-KERNEL void move_pages(const Extents extents, ARRAY(data), __global WORD *spare, __global int *counters,
-                       const INDEX start)
+KERNEL void move_pages(const Extents extents, ARRAY(data), __global WORD *spare, const INDEX start)
 {
     __local int found;
     __local ushort leaders[TRIES * GROUP_SIZE];
@@ -161,6 +159,4 @@ KERNEL void move_pages(const Extents extents, ARRAY(data), __global WORD *spare,
         __global WORD *home = at(extents, array, offset), *parked = parked_at(extents, array, spare, offset);
         *(TO_PARKING ? parked : home) = *(TO_PARKING ? home : parked);
     }
-    KEEP_LOOP for (INDEX i = own; i < COUNTERS; i += all)
-        counters[i] = 0;
 }

@@ -6,7 +6,8 @@
 // waits for the rest of its own band, all of which the device must have room for at once.
 //
 // Layout      data, from the word `start` on, and spare: see pages.cl
-//             counters: the tiles that are dealt out, and each band's that are loaded. parking.cl clears them
+//             counters: the tiles that are dealt out, those that wait no more, and each band's that are
+//             loaded. They start as zero, and are left so
 // Work-group  takes a tile of runs.cl, which lies in one band
 // Defines     TO_PAGES  1, or 0 for the way back, which starts with the last band
 // Extents     BAND_TILES, MATRIX_TILES  tiles of a whole band, and of a matrix; those of the two other files
@@ -19,7 +20,7 @@
 #define BANDS (MATRICES * MATRIX_BANDS)
 #define TILES (MATRICES * MATRIX_TILES)
 
-enum { DEALT, LOADED };
+enum { DEALT, RELEASED, LOADED };
 
 typedef struct {
     Array data;
@@ -88,8 +89,12 @@ KERNEL void sweep_bands(const Extents extents, ARRAY(data), __global WORD *spare
     const Side load = side_of(ORDER(LOAD), number), store = side_of(ORDER(STORE), number);
     load_tile(extents, memory, load, tile);
     await_bands(extents, counters, number);
+    const int released = counts ? atomic_inc(counters + RELEASED) : -1;
 
     store_sectors(extents, memory, store, tile, first_slot(load));
     if (ends_loosely(extents, store) | ((REACH > 0) & store.leads))
         store_ends(extents, memory, store, tile, first_slot(load));
+    if (released == TILES - 1)
+        KEEP_LOOP UP_TO(i, LOADED + BANDS)
+            counters[i] = 0;
 }

@@ -8,7 +8,7 @@ from clconv.integers import ceil_div, floor_power_of_two
 from clconv.ops.transpose.array import Array
 from clconv.ops.transpose.bands import Bands, offers, tile_items
 from clconv.ops.transpose.tiling import GROUP_SIZE, LONG_ITEM_BYTES, SECTOR, VECTOR, Tiling, evened
-from clconv.plan import Launch, Work
+from clconv.plan import Buffer, Launch, Work
 from clconv.problem import Step
 
 UNPACED_BYTES = 2**23  # for each compute unit: a launch on so few is too short to be started in pieces
@@ -83,7 +83,7 @@ def sweeping(bands: Bands, across: int, matrices: int, start: int) -> Launch:
         array.defines(bands.word) | {"TO_PAGES": int(bands.is_tall)},
         bands.extents(matrices)
         | {"BAND_TILES": band_tiles(bands, across), "MATRIX_TILES": prod(tiling.counts[1:])},
-        (*array.arguments(), *bands.buffers, start),
+        (*array.arguments(), bands.spare, Buffer("band counters", array.counter_bytes, "counters"), start),
         groups=prod(tiling.counts),
         group_size=array.group_size(GROUP_SIZE),
         work=Work.of_moving(matrices * bands.step.matrix_bytes, 0.89 if bands.step.item_bytes > 1 else 0.75),
@@ -114,8 +114,8 @@ def parking(bands: Bands, matrices: int, start: int) -> Launch:
         | {"TO_PARKING": int(not bands.is_tall), "DEPTH": pace.depth, "TRIES": tries},
         bands.extents(matrices)
         | {"FIRST_FREE": first_free, "MOST_FREE": most_free, "PIECE": min(vectors, PIECE)}
-        | {"SEARCH_GROUPS": search_groups, "COUNTERS": bands.counters},
-        (*array.arguments(), *bands.buffers, start),
+        | {"SEARCH_GROUPS": search_groups},
+        (*array.arguments(), bands.spare, start),
         groups=search_groups + ceil_div(chains * vectors, group_size),
         group_size=group_size,
         work=Work.of_moving(nbytes, bands.efficiency),
