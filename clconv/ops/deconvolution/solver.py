@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from math import prod
 
 from clconv import boxes
@@ -11,9 +12,9 @@ from clconv.integers import ceil_div
 from clconv.ops.c_types import index_type
 from clconv.ops.deconvolution.tallies import report_for, tallies
 from clconv.ops.fft.blocks import BATCH_AXES, Blocks, Side, merged, sides_of
-from clconv.ops.fft.panels import Panel, panels_for
+from clconv.ops.fft.form import Form
 from clconv.ops.fft.passes import Arguments, Passes, Source
-from clconv.ops.fft.room import ways_within, workspace_for
+from clconv.ops.fft.room import forms_for, roomy, ways_within, workspace_for
 from clconv.ops.limits import plan_within
 from clconv.ops.outputs import CLIPPED, output_defines
 from clconv.ops.tensors import per_axis
@@ -26,7 +27,7 @@ MOST_SLABS = 8  # since each iteration repeats their launches
 CONSTANTS = {"LEAST_SEEN": repr(LEAST_SEEN), "LEAST_KEPT": repr(LEAST_KEPT)}
 
 
-class RichardsonLucy(Solver[Deconvolution, Panel]):
+class RichardsonLucy(Solver[Deconvolution, Form]):
     """Two correlations by FFT in each iteration. The channels that have PSFs of their own take turns."""
 
     name = "richardson-lucy"
@@ -34,10 +35,10 @@ class RichardsonLucy(Solver[Deconvolution, Panel]):
     shortlist = 2
     least_gain = 1.3
 
-    def configs(self, problem: Deconvolution, device: Device) -> list[Panel]:
-        return panels_for(device, problem.real, max(problem.extents))
+    def configs(self, problem: Deconvolution, device: Device) -> list[Form]:
+        return forms_for(device, problem.real, max(problem.extents))
 
-    def plan(self, problem: Deconvolution, device: Device, config: Panel) -> Plan | Unsupported:
+    def plan(self, problem: Deconvolution, device: Device, config: Form) -> Plan | Unsupported:
         if not problem.flops:
             return Plan(())
         sizes = [(problem.input_shape[at], problem.extents[at]) for at in problem.along]
@@ -52,7 +53,7 @@ class RichardsonLucy(Solver[Deconvolution, Panel]):
                 return fitting
             ways.append(fitting[0])
         nbytes = max(workspace_for(each, device, free, 3, MOST_SLABS) for each in ways)
-        return plan_within(device, Iterations(problem, ways[0], ways[1], nbytes).launches())
+        return plan_within(roomy(device), Iterations(problem, ways[0], ways[1], nbytes).launches())
 
 
 class Iterations:
@@ -61,7 +62,7 @@ class Iterations:
     def __init__(
         self, problem: Deconvolution, blurring: Blocks, adjoint: Blocks, workspace_bytes: int
     ) -> None:
-        self.problem, self.panel, real = problem, blurring.panel, problem.real
+        self.problem, self.form, real = problem, blurring.form, problem.real
         cells = max(problem.batch * problem.estimate_cells, prod(problem.input_shape), workspace_bytes // 4)
         self.index, workspace = index_type(cells), Buffer("blocks", workspace_bytes)
         self.blurring = Passes(blurring, workspace, "the PSF", real, self.index)
@@ -121,17 +122,18 @@ class Iterations:
     def _dividing(self) -> tuple[list[Launch], Buffer]:
         """From the estimate to the ratio, and the buffer in which that leaves the parts of the fit."""
         passes, real = self.blurring, self.problem.real
-        groups = self._last(passes, range(passes.blocks.pairs), "divide", ()).groups
-        fits, launches = tallies("tallies of the fit", groups, real), []
-        for slab in passes.slabs:
+        counts = [self._last(passes, slab, "divide", ()).groups for slab in passes.slabs]
+        fits, launches = tallies("tallies of the fit", sum(counts), real), []
+        arguments = self.data, self.weights, self.whole, self.ratio, fits
+        for slab, first_tally in zip(passes.slabs, accumulate(counts, initial=0), strict=False):
             launches += [*passes.correlating(slab, Source(self.estimate, real))]
-            launches += [
-                self._last(passes, slab, "divide", (self.data, self.weights, self.whole, self.ratio, fits))
-            ]
+            launches += [self._last(passes, slab, "divide", arguments, first_tally)]
         return launches, fits
 
-    def _last(self, passes: Passes, slab: range, kernel: str, arguments: Arguments) -> Launch:
-        extents = {"BACKGROUND_AT": self.background_at}
+    def _last(
+        self, passes: Passes, slab: range, kernel: str, arguments: Arguments, first_tally: int = 0
+    ) -> Launch:
+        extents = {"BACKGROUND_AT": self.background_at, "FIRST_TALLY": first_tally}
         return replace(
             passes.last(slab, "deconvolution/steps.cl", kernel, CONSTANTS, extents, arguments), stage=kernel
         )
@@ -152,7 +154,7 @@ class Iterations:
         """A kernel of arrays.cl, over the cells whose extents have this name there."""
         problem, sides = self.problem, self._sides
         own = Side() if problem.channels is None else sides[problem.channels]
-        defines = self.panel.defines | Source(self.data, problem.stored).defines
+        defines = self.form.defines | Source(self.data, problem.stored).defines
         defines |= output_defines(problem.dtype, problem.clips)
         nbytes = problem.batch * prod(self._shapes[array]) * problem.sum_bytes
         return Launch(
@@ -164,7 +166,7 @@ class Iterations:
             | {"FIRST_IN": channel * own.in_pitch, "FIRST_OUT": channel * own.out_pitch},
             arguments=arguments,
             groups=self._pieces(array),
-            group_size=self.panel.group_size,
+            group_size=self.form.group_size,
             work=Work.of_moving(nbytes, 0.5),
             specialises=False,
         )

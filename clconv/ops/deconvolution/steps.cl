@@ -7,120 +7,72 @@
 //             The momentum is Nesterov's (1983), as Wernersson and others use it in deconwolf (2024).
 // Layout      The arrays of arrays.cl, which the lines' outputs index. whole: the tally of all images
 // Defines     LEAST_SEEN, LEAST_KEPT
-// Extents     BACKGROUND_AT, and those of lines.cl
-#include "fft/lines.cl"
+// Extents     BACKGROUND_AT; FIRST_TALLY, this launch's first; and those of runs.cl
+#include "fft/runs.cl"
 #include "deconvolution/tallies.cl"
 
 #define EPSILON (sizeof(REAL) == 8 ? 1e-16f : 1e-7f)
 
-// LANES outputs of a line, of which `count` exist, if it is above 0.
-typedef struct {
-    INDEX at;
-    int count;
-} Cells;
-
-INLINE Cells cells_of(SHARED const Line *lines, Tile tile, int i)
-{
-    const Line line = lines[tile.part * WIDTH + tile.line + i];
-    return (Cells){line.output + tile.w, line.kept - tile.w};
-}
-
-// Those that do not exist are NaN.
-INLINE VECTOR get(__global const REAL *array, Cells cells)
-{
-    if (cells.count >= LANES)
-        return load_vector(0, array + cells.at);
-    VECTOR values = NAN;
-    KEEP_LOOP for (int i = 0; i < cells.count; ++i)
-        ((REAL *)&values)[i] = array[cells.at + i];
-    return values;
-}
-
-INLINE void put(__global REAL *array, Cells cells, VECTOR values)
-{
-    if (cells.count >= LANES)
-        store_vector(values, 0, array + cells.at);
-    else
-        KEEP_LOOP for (int i = 0; i < cells.count; ++i)
-            array[cells.at + i] = ((REAL *)&values)[i];
-}
-
 // After K u: the ratio, and the I-divergence of the data from the model.
-BLOCK_KERNEL void divide(const Extents extents, __global const VECTOR *restrict blocks,
-                         __global const REAL2 *restrict twiddles, __global const REAL *restrict data,
+BLOCK_KERNEL void divide(LAST_PARAMETERS, __global const REAL *restrict data,
                          __global const REAL *restrict weights, __global const Tally *restrict whole,
                          __global REAL *restrict ratio, __global Tally *restrict tallies)
 {
-    SHARED Complex panel[LONGEST * SPAN];
-    SHARED Line lines[2 * WIDTH];
+    SHARED Room room;
     SHARED Tally shared[GROUP_SIZE];
-    const Place place = group_place(extents);
-    find_lines(lines, extents, place);
-    restore_lines(panel, extents, place, blocks, twiddles);
+    Restored restored;
+    restore(&restored, &room, extents, blocks, twiddles + TWIDDLES_AT);
 
     // Below this, a model is only the transforms' rounding errors.
     const REAL least = max(EPSILON * whole->most, (REAL)FLT_MIN), background = weights[BACKGROUND_AT];
     VECTOR sums = 0, counts = 0;
-    SHARE(number, TILES(STEP_W)) {
-        const Tile tile = tile_of(number, STEP_W);
-        VECTOR square[LANES];
-        take_tile(square, panel, tile);
-        KEEP_LOOP for (int i = 0; i < LANES; ++i) {
-            const Cells cells = cells_of(lines, tile, i);
-            if (cells.count <= 0)
-                continue;
-            const VECTOR marked = get(data, cells), light = isnan(marked) ? 0 : fabs(marked);
-            const VECTOR model = max(square[i] + background, least), quotient = light / model;
-            put(ratio, cells, quotient);
-            const VECTOR weight = isnan(marked) | signbit(marked) ? 0 : (VECTOR)1;
-            sums += weight * (light * log(max(quotient, (REAL)FLT_MIN)) + (model - light));
-            counts += weight;
-        }
+    EACH_RUN(number) {
+        const Run run = run_of(&restored, &room, extents, number);
+        if (run.count <= 0)
+            continue;
+        const VECTOR marked = get_cells(data, run, 1), light = isnan(marked) ? 0 : fabs(marked);
+        const VECTOR model = max(run.values + background, least), quotient = light / model;
+        put_cells(ratio, run, 1, quotient);
+        const VECTOR weight = isnan(marked) | signbit(marked) ? 0 : (VECTOR)1;
+        sums += weight * (light * log(max(quotient, (REAL)FLT_MIN)) + (model - light));
+        counts += weight;
     }
     Tally tally = {0};
     UNROLL(i, LANES) {
         tally.sum += ((REAL *)&sums)[i];
         tally.count += ((REAL *)&counts)[i];
     }
-    store_tally(tallies + FIRST_PAIR * PLANES * PANELS + get_group_id(0), shared, tally);
+    store_tally(tallies + FIRST_TALLY + get_group_id(0), shared, tally);
 }
 
 // After K'. Step 0 is that of the mask, which only notes how much of each cell the image sees.
 // `previous` is null without momentum, and `damping` without total variation.
-BLOCK_KERNEL void update(const Extents extents, __global const VECTOR *restrict blocks,
-                         __global const REAL2 *restrict twiddles, INDEX step, __global REAL *restrict seen,
+BLOCK_KERNEL void update(LAST_PARAMETERS, INDEX step, __global REAL *restrict seen,
                          __global REAL *restrict estimate, __global REAL *restrict previous,
                          __global const REAL *restrict damping)
 {
-    SHARED Complex panel[LONGEST * SPAN];
-    SHARED Line lines[2 * WIDTH];
-    const Place place = group_place(extents);
-    find_lines(lines, extents, place);
-    restore_lines(panel, extents, place, blocks, twiddles);
+    SHARED Room room;
+    Restored restored;
+    restore(&restored, &room, extents, blocks, twiddles + TWIDDLES_AT);
 
     const REAL momentum = (REAL)(step - 1) / (step + 1);
-    SHARE(number, TILES(STEP_W)) {
-        const Tile tile = tile_of(number, STEP_W);
-        VECTOR square[LANES];
-        take_tile(square, panel, tile);
-        KEEP_LOOP for (int i = 0; i < LANES; ++i) {
-            const Cells cells = cells_of(lines, tile, i);
-            if (cells.count <= 0)
-                continue;
-            if (step == 0) {
-                put(seen, cells, square[i]);
-                continue;
-            }
-            const VECTOR share = get(seen, cells), divisor = damping ? share * get(damping, cells) : share;
-            const VECTOR factor = share > (REAL)LEAST_SEEN ? max(square[i], (REAL)0) / divisor : 1;
-            VECTOR next = get(estimate, cells) * factor;
-            next = next < (REAL)FLT_MIN / EPSILON ? 0 : next;  // before it becomes subnormal, which is slow
-            if (previous) {
-                const VECTOR last = step > 1 ? get(previous, cells) : next;
-                put(previous, cells, next);
-                next = max(momentum * (next - last) + next, (REAL)LEAST_KEPT * next);
-            }
-            put(estimate, cells, next);
+    EACH_RUN(number) {
+        const Run run = run_of(&restored, &room, extents, number);
+        if (run.count <= 0)
+            continue;
+        if (step == 0) {
+            put_cells(seen, run, 1, run.values);
+            continue;
         }
+        const VECTOR share = get_cells(seen, run, 1), now = get_cells(estimate, run, 1);
+        const VECTOR divisor = damping ? share * get_cells(damping, run, 1) : share;
+        VECTOR next = now * (share > (REAL)LEAST_SEEN ? max(run.values, (REAL)0) / divisor : 1);
+        next = next < (REAL)FLT_MIN / EPSILON ? 0 : next;  // before it becomes subnormal, which is slow
+        if (previous) {
+            const VECTOR last = step > 1 ? get_cells(previous, run, 1) : next;
+            put_cells(previous, run, 1, next);
+            next = max(momentum * (next - last) + next, (REAL)LEAST_KEPT * next);
+        }
+        put_cells(estimate, run, 1, next);
     }
 }

@@ -1,5 +1,5 @@
 // Sums over an image. Each work-group stores its own, and a later launch adds those up in a fixed order.
-#include "fft/panel.cl"
+#include "fft/group.cl"
 
 #ifdef cl_khr_fp64
 typedef double Wide;
@@ -24,11 +24,15 @@ INLINE void add_onto(Tally *tally, Tally other)
 // All work-items must call this. `shared` has room for a tally of each.
 INLINE void store_tally(__global Tally *to, SHARED Tally *shared, Tally own)
 {
-    shared[get_local_id(0)] = own;
-    SYNC();
-    if (get_local_id(0) == 0) {
-        KEEP_LOOP for (int i = 1; i < GROUP_SIZE; ++i)
+    const int id = get_local_id(0);
+    KEEP_LOOP for (int count = GROUP_SIZE; count > 1; count = CEIL_DIV(count, 8)) {
+        const int adders = CEIL_DIV(count, 8);
+        if (id >= adders && id < count)
+            shared[id] = own;
+        SYNC();
+        KEEP_LOOP for (int i = id + adders; id < adders && i < count; i += adders)
             add_onto(&own, shared[i]);
-        *to = own;
     }
+    if (id == 0)
+        *to = own;
 }

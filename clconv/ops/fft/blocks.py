@@ -8,8 +8,8 @@ from math import log2, prod
 from typing import NamedTuple, Self
 
 from clconv import boxes
-from clconv.integers import ceil_div, round_up
-from clconv.ops.fft.panels import Panel, lengths
+from clconv.integers import ceil_div
+from clconv.ops.fft.form import Form
 from clconv.ops.tensors import per_axis
 from clconv.problem import Axis
 from clconv.problem.filter import MODES
@@ -17,12 +17,8 @@ from clconv.problem.filter import MODES
 BATCH_AXES = 4  # before, between and after three filtered axes
 MEMBER_AXES = 2
 CHOICES = 6  # of the length along an axis; the best few by themselves are compared in all combinations
-# What a pass costs for each item beside its stages, and a panel beside its items, in stages of radix 2.
-MOVING, STARTING = 20, 600
-CACHED_BYTES, SPILL_COST = (
-    2**20,
-    0.12,
-)  # on a CPU, each of four doublings of a pair beyond this costs so much more
+# On a CPU, each of four doublings of a pair beyond this costs so much more.
+CACHED_BYTES, SPILL_COST = 2**20, 0.12
 
 
 class Side(NamedTuple):
@@ -52,10 +48,29 @@ class Cut(NamedTuple):
         return min(self.length, self.step + self.taps - 1)
 
 
+WHOLE = Cut(1, 1, 1, 1)  # of an axis that is absent
+
+
 def sides_of(axes: Sequence[Axis], modes: Sequence[str]) -> list[Side]:
     """Of arrays in C order."""
     pitches = (boxes.pitches([getattr(axis, name) for axis in axes]) for name in ("size", "outputs", "taps"))
     return [*map(Side, axes, modes, *pitches)]
+
+
+def side_extents(sides: Sequence[Side], batches: Sequence[Side]) -> dict[str, int | tuple[int, ...]]:
+    batches = (*batches, *[Side()] * BATCH_AXES)[:BATCH_AXES]
+    return {
+        **per_axis("IN", (side.axis.size for side in sides)),
+        **per_axis("OUT", (side.axis.outputs for side in sides)),
+        **per_axis("BEFORE", (side.axis.before for side in sides)),
+        **per_axis("END", (side.axis.padded for side in sides)),
+        **per_axis("MODE", (MODES.index(side.mode) for side in sides)),
+        **per_axis("IN_PITCH", (side.in_pitch for side in sides)),
+        **per_axis("OUT_PITCH", (side.out_pitch for side in sides)),
+        "BATCHES": tuple(side.axis.size for side in batches),
+        "IN_BATCH_PITCHES": tuple(side.in_pitch for side in batches),
+        "OUT_BATCH_PITCHES": tuple(side.out_pitch for side in batches),
+    }
 
 
 @dataclass(frozen=True)
@@ -63,14 +78,16 @@ class Blocks:
     """The `sides` and `cuts` are the depth's, the height's and the width's.
 
     With a `fold`, the height is the width again, in rows that start so many items apart. A layer has each
-    pair once for each of its `members`, which are channels or filters.
+    pair once for each of its `members`, which are channels or filters. Blocks whose taps lie along
+    the width alone may go `in_one_pass`, with no other transform and no workspace.
     """
 
     sides: tuple[Side, ...]
     batches: tuple[Side, ...]
     cuts: tuple[Cut, ...]
-    panel: Panel
+    form: Form
     fold: int = 0
+    in_one_pass: bool = False
     members: tuple[Side, ...] = ()
 
     @cached_property
@@ -92,19 +109,18 @@ class Blocks:
     @property
     def pair_bytes(self) -> int:
         depth, height, width = self.cuts
-        return depth.length * (height.length + 1) * width.length * self.panel.item_bytes
+        return depth.length * (height.length + self.form.in_panels) * width.length * self.form.item_bytes
 
     @property
-    def lines(self) -> int:
-        """Those of a pair that the first pass reads."""
-        depth, height, _ = self.cuts
-        return 2 * depth.filled * round_up(height.filled, self.panel.width)
+    def transformed(self) -> list[int]:
+        """The numbers of those axes."""
+        return [2] if self.in_one_pass else [at for at, cut in enumerate(self.cuts) if cut.length > 1]
 
     @property
     def cost(self) -> float:
         """The taps' transform counts as a third of a pair's two."""
-        passes = (log2(cut.length) + MOVING + STARTING / cut.length for cut in self.cuts if cut.length > 1)
-        spilling = min(max(0, log2(self.pair_bytes / CACHED_BYTES)), 4) * (self.panel.group_size == 1)
+        passes = (self.form.item_cost(self.cuts[at].length, at < 2) for at in self.transformed)
+        spilling = min(max(0, log2(self.pair_bytes / CACHED_BYTES)), 4) * self.form.in_panels
         return (self.pairs + 1 / 3) * self.volume * sum(passes) * (1 + SPILL_COST * spilling)
 
     def of_taps(self) -> Self:
@@ -116,16 +132,9 @@ class Blocks:
     @cached_property
     def extents(self) -> dict[str, int | tuple[int, ...]]:
         sides, cuts = self.sides, self.cuts
-        batches = (*self.batches, *[Side()] * BATCH_AXES)[:BATCH_AXES]
         members = (*self.members, *[Side()] * MEMBER_AXES)[:MEMBER_AXES]
         return {
-            **per_axis("IN", (side.axis.size for side in sides)),
-            **per_axis("OUT", (side.axis.outputs for side in sides)),
-            **per_axis("BEFORE", (side.axis.before for side in sides)),
-            **per_axis("END", (side.axis.padded for side in sides)),
-            **per_axis("MODE", (MODES.index(side.mode) for side in sides)),
-            **per_axis("IN_PITCH", (side.in_pitch for side in sides)),
-            **per_axis("OUT_PITCH", (side.out_pitch for side in sides)),
+            **side_extents(sides, self.batches),
             **per_axis("TAP_PITCH", (side.tap_pitch for side in sides)),
             **per_axis("LENGTH", (cut.length for cut in cuts)),
             **per_axis("STEP", (cut.step for cut in cuts)),
@@ -138,22 +147,25 @@ class Blocks:
             "MEMBERS": tuple(side.axis.size for side in members),
             "IN_MEMBER_PITCHES": tuple(side.in_pitch for side in members),
             "OUT_MEMBER_PITCHES": tuple(side.out_pitch for side in members),
-            "BATCHES": tuple(side.axis.size for side in batches),
-            "IN_BATCH_PITCHES": tuple(side.in_pitch for side in batches),
-            "OUT_BATCH_PITCHES": tuple(side.out_pitch for side in batches),
         }
 
 
-@lru_cache(maxsize=64)
-def ways_to_cut(sides: tuple[Side, ...], panel: Panel, room: int) -> list[Blocks]:
-    """Those whose pairs fit in `room` bytes, the quickest first. Up to three axes may have taps."""
+def parted(sides: Sequence[Side]) -> tuple[list[Side], tuple[Side, ...]]:
+    """Those that are filtered, and the batches."""
     filtered = [each for each in sides if each.axis != Axis(each.axis.size)] or [sides[-1]]
-    batches = merged([each for each in sides if all(each is not other for other in filtered)])
+    return filtered, merged([each for each in sides if all(each is not other for other in filtered)])
+
+
+@lru_cache(maxsize=64)
+def ways_to_cut(sides: tuple[Side, ...], form: Form, room: int, one_pass: bool) -> list[Blocks]:
+    """Those whose pairs fit in `room` bytes, the quickest first. Up to three axes may have taps."""
+    filtered, batches = parted(sides)
     if len(filtered) > 1:
-        ways = [*unfolded((Side(), *filtered)[-3:], batches, panel, room)]
+        ways = [*unfolded((Side(), *filtered)[-3:], batches, form, room)]
     else:
-        ways = [*folded(filtered[0], batches, panel, room)]
-        ways += unfolded((Side(), batches[0], *filtered), batches[1:], panel, room) if batches else ()
+        ways = [*folded(filtered[0], batches, form, room)]
+        ways += unfolded((Side(), batches[0], *filtered), batches[1:], form, room) if batches else ()
+        ways += in_one_pass(filtered[0], batches, form) if one_pass else ()
     return sorted((each for each in ways if each.pair_bytes <= room), key=lambda each: each.cost)
 
 
@@ -169,41 +181,57 @@ def merged(batches: Sequence[Side]) -> tuple[Side, ...]:
     return tuple(found)
 
 
-def unfolded(sides: tuple[Side, ...], batches: tuple[Side, ...], panel: Panel, room: int) -> Iterator[Blocks]:
-    multiples = 1, panel.width, panel.width
-    options = [
-        cuts_of(side, multiple, panel.longest) for side, multiple in zip(sides, multiples, strict=True)
-    ]
+def unfolded(sides: tuple[Side, ...], batches: tuple[Side, ...], form: Form, room: int) -> Iterator[Blocks]:
+    options = [cuts_of(side, form.lengths(at)) for at, side in enumerate(sides)]
     if all(options):
         # No axis may be so long that the others' shortest would not fit beside it.
-        spare = room / Blocks(sides, batches, tuple(map(min, options)), panel).pair_bytes
+        spare = room / Blocks(sides, batches, tuple(map(min, options)), form).pair_bytes
         options = [
             shortlist([cut for cut in each if cut.length <= spare * min(each).length]) for each in options
         ]
-    return (Blocks(sides, batches, cuts, panel) for cuts in product(*options))
+    return (Blocks(sides, batches, cuts, form) for cuts in product(*options))
 
 
-def folded(side: Side, batches: tuple[Side, ...], panel: Panel, room: int) -> Iterator[Blocks]:
+def folded(side: Side, batches: tuple[Side, ...], form: Form, room: int) -> Iterator[Blocks]:
     """A signal as rows that overlap. Taps that would fill more than half of a row are folded too."""
-    taps, outputs = side.axis.taps, side.axis.outputs
-    fitting = [each for each in lengths(panel.width) if each <= panel.longest]
-    # One length in each octave. Powers of two would crowd a few of the cache's sets.
-    for length in (fitting[0], *(each for each in fitting if each // (each & -each) == 5), fitting[-1]):
+    taps, outputs, fitting = side.axis.taps, side.axis.outputs, form.lengths(2)
+    # One length in each octave. On a CPU, powers of two would crowd a few of the cache's sets.
+    odd_part = 5 if form.in_panels else 1
+    for length in (
+        fitting[0],
+        *(each for each in fitting if each // (each & -each) == odd_part),
+        fitting[-1],
+    ):
         row_taps = min(taps, length // 2)
         fold = length - row_taps + 1 if row_taps == taps else row_taps
         rows, tap_rows = ceil_div(outputs, fold), ceil_div(taps, fold)
         height = Side(Axis(rows + tap_rows - 1, tap_rows))
-        longest = min(panel.longest, room // (length * panel.item_bytes) - 1)
-        for cut in shortlist(cuts_of(height, panel.width, longest)):
-            cuts = Cut(1, 1, 1, 1), cut, Cut(length, fold, 1, row_taps)
-            yield Blocks((Side(), height, side), batches, cuts, panel, fold)
+        heights = [each for each in form.lengths(1) if each < room // (length * form.item_bytes)]
+        for cut in shortlist(cuts_of(height, heights)):
+            yield Blocks(
+                (Side(), height, side), batches, (WHOLE, cut, Cut(length, fold, 1, row_taps)), form, fold
+            )
 
 
-def cuts_of(side: Side, multiple: int, longest: int) -> list[Cut]:
+def in_one_pass(side: Side, batches: tuple[Side, ...], form: Form) -> Iterator[Blocks]:
+    """A block has a line for each lane: pieces of one signal, or else neighbours in a batch."""
+
+    def lines(count: int) -> Cut:
+        return Cut(form.lanes, form.lanes, ceil_div(count, form.lanes), 1)
+
+    for cut in cuts_of(side, form.lengths(2)):
+        cuts = WHOLE, lines(cut.number), cut._replace(number=1)
+        yield Blocks((Side(), Side(Axis(cut.number)), side), batches, cuts, form, cut.step, True)
+        if batches:
+            cuts = WHOLE, lines(batches[0].axis.size), cut
+            yield Blocks((Side(), batches[0], side), batches[1:], cuts, form, 0, True)
+
+
+def cuts_of(side: Side, lengths: Sequence[int]) -> list[Cut]:
     """For each number of blocks, the shortest that will do."""
     axis, found = side.axis, dict[int, Cut]()
-    for length in lengths(multiple):
-        if length > longest or 1 in found:
+    for length in lengths:
+        if 1 in found:
             break
         if side.may_wrap and length >= max(axis.size + max(axis.before, axis.after), axis.outputs):
             found[1] = Cut(length, axis.outputs, 1, axis.taps)

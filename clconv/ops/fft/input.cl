@@ -1,56 +1,75 @@
-// Read a line of a block from the input, and what the first pass notes about it.
+// Read a line of the input, which is extended past its ends.
 //
-// Layout      surveys: [pair][part][FILLED_D][FILLED_H, rounded up to WIDTH]
 // Defines     SOURCE   the input's type; HALF_SOURCE and BFLOAT_SOURCE say where it holds the bits of those
 //             TAP      the taps' type
-// Extents     OUTSIDE_AT   where the taps hold the value outside, for the constant mode
+// Extents     IN_W, BEFORE_W, MODE_W, IN_PITCH_W
+//             OUTSIDE_AT   where the taps hold the value outside, for the constant mode
+#ifndef INPUT_CL
+#define INPUT_CL
 #include "bfloats.cl"
-#include "fft/lines.cl"
 
-// A line has up to 64 segments, so that a word has a bit for each.
-#define SEGMENT (LONGEST < 1024 ? 16 : LONGEST / 64)
-// NaN, Inf and the usual fill values are *wild*. They are kept out of the transforms.
-#define LEAST_WILD 1e30f
-#define IS_TAME(value) (fabs(value) < LEAST_WILD)
+enum { REFLECT, MIRROR, NEAREST, WRAP, CONSTANT };
 
 #if HALF_SOURCE
-#define LOAD_ONE(from) vload_half(0, (__global const half *)(from))
+#define WIDEN_ONE(item) vload_half(0, (const half *)&(item))
 #define LOAD_LANES(from) JOIN(vload_half, LANES)(0, (__global const half *)(from))
 #elif BFLOAT_SOURCE
-#define LOAD_ONE(from) FROM_BFLOATS(1, *(from))
+#define WIDEN_ONE(item) FROM_BFLOATS(1, item)
 #define LOAD_LANES(from) FROM_BFLOATS(LANES, load_vector(0, from))
 #else
-#define LOAD_ONE(from) (*(from))
+#define WIDEN_ONE(item) (item)
 #define LOAD_LANES(from) load_vector(0, from)
 #endif
 
+// It starts at `w` of a padded row, and is zero from its item `filled` on. `input` is the row that stands in
+// for it, unless that `is_constant`. `output` is its first output, of which so many are `kept`.
 typedef struct {
-    ulong nonzero, wild;  // the segments that may hold such values
-    REAL energy;          // the sum of the tame values' squares
-} Survey;
+    INDEX input, output, w;
+    int filled, kept, is_constant;
+} Line;
 
-INLINE INDEX survey_number(const Extents extents, INDEX pair, int part, INDEX d, INDEX h)
+// The item that stands in for a position, however far outside. Negative if there is none.
+INLINE INDEX stand_in(INDEX position, INDEX size, int mode)
 {
-    return ((2 * pair + part) * FILLED_D + d) * (CEIL_DIV(FILLED_H, WIDTH) * WIDTH) + h;
+    if (within(position, size))
+        return position;
+    if (mode == CONSTANT || mode == NEAREST)
+        return mode == CONSTANT ? -1 : clamp(position, (INDEX)0, size - 1);
+    const INDEX period = mode == WRAP ? size : mode == REFLECT ? 2 * size : max(2 * size - 2, (INDEX)1);
+    const INDEX rest = position % period, phase = rest + (rest < 0 ? period : 0);
+    return phase < size ? phase : period - (mode == REFLECT) - phase;
 }
 
-INLINE REAL read_item(const Extents extents, __global const SOURCE *input, Line line, int w, REAL outside)
+// An item on its way from memory. A GPU fetches many before it waits for the value of one.
+typedef struct {
+    SOURCE item;
+    bool is_read, is_filled;
+} Fetched;
+
+INLINE Fetched fetch_item(const Extents extents, __global const SOURCE *input, Line line, int w)
 {
-    if (w >= line.filled)
-        return 0;
-    const INDEX col = stand_in(line.w + w - BEFORE_W, IN_W, MODE_W);
-    if (line.is_constant || col < 0)
-        return outside;
-    return LOAD_ONE(input + line.input + col * IN_PITCH_W);
+    const INDEX col = stand_in(line.w - BEFORE_W + w, IN_W, MODE_W);
+    const bool is_filled = w < line.filled, is_read = is_filled & !line.is_constant & (col >= 0);
+    return (Fetched){is_read ? input[line.input + col * IN_PITCH_W] : 0, is_read, is_filled};
 }
 
-// LANES items from w on.
-INLINE VECTOR read_lanes(const Extents extents, __global const SOURCE *input, Line line, int w, REAL outside)
+INLINE REAL value_of(Fetched fetched, REAL outside)
 {
+    const SOURCE item = fetched.item;
+    return fetched.is_read ? (REAL)WIDEN_ONE(item) : fetched.is_filled ? outside : 0;
+}
+
+// LANES items from w on, `spacing` apart.
+INLINE VECTOR read_lanes(const Extents extents, __global const SOURCE *input, Line line, int w, int spacing,
+                         REAL outside)
+{
+#if LANES == 1
+    return value_of(fetch_item(extents, input, line, w), outside);
+#else
     const INDEX col = line.w + w - BEFORE_W;
     if (w >= line.filled)
         return 0;
-    if (w + LANES <= line.filled) {
+    if (spacing == 1 && w + LANES <= line.filled) {
         if (line.is_constant || (MODE_W == CONSTANT && (col + LANES <= 0 || col >= IN_W)))
             return outside;
         if (IN_PITCH_W == 1 && col >= 0 && col + LANES <= IN_W)
@@ -58,6 +77,9 @@ INLINE VECTOR read_lanes(const Extents extents, __global const SOURCE *input, Li
     }
     REAL items[LANES];
     KEEP_LOOP for (int i = 0; i < LANES; ++i)
-        items[i] = read_item(extents, input, line, w + i, outside);
+        items[i] = value_of(fetch_item(extents, input, line, w + i * spacing), outside);
     return load_vector(0, items);
+#endif
 }
+
+#endif

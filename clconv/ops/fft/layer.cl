@@ -2,8 +2,9 @@
 //
 // Maths       A NaN or an Inf spreads over its pair of blocks, so such outputs are recomputed by the plain sum.
 // Layout      See lines.cl. The members of a pair are the filters.
-// Extents     Those of tensors.cl, where lines.cl has not the same name; TAP_PITCH and ALL_TAPS_W as in repair.cl
-#include "fft/input.cl"
+// Extents     Those of tensors.cl, where lines.cl has not the same name
+//             TAPS and TAP_PITCH, each with _D, _H and _W; ALL_TAPS_W, which is more where they are folded
+#include "fft/runs.cl"
 #include "epilogue.cl"
 
 INLINE VECTOR plain_sums(const Extents extents, __global const STORED *input, __global const STORED *weights,
@@ -21,39 +22,30 @@ INLINE VECTOR plain_sums(const Extents extents, __global const STORED *input, __
         VECTOR part = 0;
         KEEP_LOOP for (int k = 0; k < min(TAPS_W, ALL_TAPS_W - tap_h * FOLD); ++k)
             part += load_item(weights + first + k * TAP_PITCH_W, true)
-                  * read_lanes(extents, (__global const SOURCE *)input, line, w + k, 0);
+                  * read_lanes(extents, (__global const SOURCE *)input, line, w + k, SPACING, 0);
         sums += part;
     }
     return sums;
 }
 
-BLOCK_KERNEL void finish_layer(const Extents extents, __global const VECTOR *restrict blocks,
-                               __global const REAL2 *restrict twiddles, __global const STORED *restrict input,
+BLOCK_KERNEL void finish_layer(LAST_PARAMETERS, __global const STORED *restrict input,
                                __global const STORED *restrict weights, EPILOGUE_PARAMETERS(restrict),
                                __global STORED *restrict output)
 {
-    SHARED Complex panel[LONGEST * SPAN];
-    SHARED Line lines[2 * WIDTH];
-    const Place place = group_place(extents);
-    find_lines(lines, extents, place);
-    restore_lines(panel, extents, place, blocks, twiddles);
-
-    const INDEX filter = place.pair % (GROUPS * FILTERS);
-    const Finisher finisher = finisher_of(extents, EPILOGUE_ARGUMENTS, one_item(filter));
-    SHARE(number, TILES(STEP_W)) {
-        const Tile tile = tile_of(number, STEP_W);
-        VECTOR square[LANES];
-        take_tile(square, panel, tile);
-        KEEP_LOOP for (int i = 0; i < LANES; ++i) {
-            const Line line = lines[tile.part * WIDTH + tile.line + i];
-            const Items items = {line.output + tile.w * OUT_PITCH_W, OUT_PITCH_W, line.kept - tile.w};
-            if (items.count <= 0)
-                continue;
-            if (!all(isfinite(square[i])))
-                square[i] = plain_sums(extents, input, weights, filter, corner_of(extents, place, tile.part),
-                                       place.d, place.h + tile.line + i, tile.w);
-            store_lanes(output + items.offset, items.step, finish_lanes(extents, finisher, square[i], items),
-                        items.count);
-        }
+    SHARED Room room;
+    Restored restored;
+    restore(&restored, &room, extents, blocks, twiddles + TWIDDLES_AT);
+    EACH_RUN(number) {
+        Run run = run_of(&restored, &room, extents, number);
+        if (run.count <= 0)
+            continue;
+        const INDEX filter = run.place.pair % (GROUPS * FILTERS);
+        if (!all(isfinite(run.values)))
+            run.values = plain_sums(extents, input, weights, filter, corner_of(extents, run.place, run.part),
+                                    run.place.d, run.place.h, run.w);
+        const Finisher finisher = finisher_of(extents, EPILOGUE_ARGUMENTS, one_item(filter));
+        const Items items = {run.output, SPACING * OUT_PITCH_W, run.count};
+        store_lanes(output + items.offset, items.step, finish_lanes(extents, finisher, run.values, items),
+                    items.count);
     }
 }

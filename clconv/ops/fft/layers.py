@@ -7,10 +7,11 @@ from math import log2
 from clconv.device import Device
 from clconv.integers import ceil_div, even_share
 from clconv.ops.c_types import index_type
-from clconv.ops.fft.blocks import MOVING, Blocks, Side
-from clconv.ops.fft.panels import Panel, panels_for
+from clconv.ops.fft.blocks import Blocks, Side
+from clconv.ops.fft.form import Form
+from clconv.ops.fft.panels import MOVING
 from clconv.ops.fft.passes import Passes, Source
-from clconv.ops.fft.room import room_of, ways_within
+from clconv.ops.fft.room import forms_for, room_of, roomy, ways_within
 from clconv.ops.fft.solvers import PLAIN_BOUNDS
 from clconv.ops.limits import SLAB_BYTES, plan_within
 from clconv.ops.tensors import tensors_of
@@ -24,7 +25,7 @@ SLAB_SHARE = (
 )
 
 
-class FftConv(Solver[Conv, Panel]):
+class FftConv(Solver[Conv, Form]):
     """Transform each channel, sum over the channels at each frequency, and transform each filter's sum back.
 
     Rounding errors spread over a block, so `auto` never takes it. The workspace has a complex block for each
@@ -39,10 +40,10 @@ class FftConv(Solver[Conv, Panel]):
         plain = PLAIN_BOUNDS["fp64" if problem.precision == "fp64" else "fp32"]
         return Accuracy(max(problem.error_bound, plain), mixes_windows=True)
 
-    def configs(self, problem: Conv, device: Device) -> list[Panel]:
-        return panels_for(device, f"float{8 * problem.sum_bytes}", max(axis.taps for axis in problem.axes))
+    def configs(self, problem: Conv, device: Device) -> list[Form]:
+        return forms_for(device, f"float{8 * problem.sum_bytes}", max(axis.taps for axis in problem.axes))
 
-    def plan(self, problem: Conv, device: Device, config: Panel) -> Plan | Unsupported:
+    def plan(self, problem: Conv, device: Device, config: Form) -> Plan | Unsupported:
         if (step := max(max(axis.stride, axis.dilation) for axis in problem.axes)) > 1:
             return Unsupported(f"needs a stride and a dilation of 1; this layer has {step}")
         if all(axis.taps == 1 for axis in problem.axes):
@@ -72,19 +73,19 @@ class FftConv(Solver[Conv, Panel]):
         blocks = min(ways, key=cost)
         room = room_of(device, free, 1) // blocks.pair_bytes - spectra
         pairs = even_share(blocks.pairs, min(room, SLAB_BYTES // SLAB_SHARE // blocks.pair_bytes) // ends)
-        return plan_within(device, launches(problem, blocks, pairs))
+        return plan_within(roomy(device), launches(problem, blocks, pairs))
 
 
 def launches(problem: Conv, blocks: Blocks, pairs: int) -> Iterator[Launch]:
     """For slabs of so many pairs of each channel."""
-    tensors, panel = tensors_of(problem), blocks.panel
+    tensors, real = tensors_of(problem), blocks.form.real
     most = max(pairs * problem.channels, max(pairs, problem.group_channels) * problem.filters)
     index = "long" if tensors.types["INDEX"] == "long" else index_type(most * blocks.pair_bytes // 4)
 
     def passes(name: str, *members: Side) -> Passes:
         own = replace(blocks, members=members)
         return Passes(
-            own, Buffer(name, pairs * own.member_count * own.pair_bytes), "the weights", panel.real, index
+            own, Buffer(name, pairs * own.member_count * own.pair_bytes), "the weights", real, index
         )
 
     inputs = passes("channels", Side(Axis(problem.channels), in_pitch=tensors.in_pitch["c"]))
@@ -110,14 +111,14 @@ def launches(problem: Conv, blocks: Blocks, pairs: int) -> Iterator[Launch]:
 
 
 def mixing(problem: Conv, blocks: Blocks, pairs: int, index: str, buffers: tuple[Buffer, ...]) -> Launch:
-    panel, channels = blocks.panel, problem.group_channels
-    size, piece = blocks.pair_bytes // (panel.item_bytes * panel.lanes), max(PIECE, panel.group_size)
-    products = piece / panel.group_size * min(BAND, problem.group_filters) * channels
+    form, channels = blocks.form, problem.group_channels
+    size, piece = blocks.pair_bytes // (form.item_bytes * form.lanes), max(PIECE, form.group_size)
+    products = piece / form.group_size * min(BAND, problem.group_filters) * channels
     return Launch(
         "fft/mix.cl",
         "mix_channels",
         stage="multiply",
-        defines=panel.defines | {"INDEX": index, "BAND": BAND, "PIECE": piece},
+        defines=form.defines | {"INDEX": index, "BAND": BAND, "PIECE": piece},
         extents={
             "PAIRS": pairs,
             "GROUPS": problem.groups,
@@ -128,9 +129,9 @@ def mixing(problem: Conv, blocks: Blocks, pairs: int, index: str, buffers: tuple
         },
         arguments=buffers,
         groups=pairs * ceil_div(problem.group_filters, BAND) * problem.groups * ceil_div(size, piece),
-        group_size=panel.group_size,
+        group_size=form.group_size,
         work=Work(
-            4 * panel.lanes * products, 0, 0, 64, sum(each.nbytes for each in buffers), slots=20 * products
+            4 * form.lanes * products, 0, 0, 64, sum(each.nbytes for each in buffers), slots=20 * products
         ),
         specialises=False,
     )

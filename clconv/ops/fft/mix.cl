@@ -3,11 +3,12 @@
 // Maths       outputs[pair, filter] = sum over the group's channels of inputs[pair, channel] times the
 //             conjugate of spectra[filter, channel], divided by VOLUME
 // Layout      inputs: [pair][GROUPS][CHANNELS][SIZE]     outputs: [pair][GROUPS][FILTERS][SIZE]
-//             spectra: [GROUPS][FILTERS][CHANNELS][SIZE], where SIZE counts a pair's complex vectors
-// Work-group  owns PIECE vectors of BAND filters of one pair. Neighbours share the piece of the spectra.
+//             spectra: [GROUPS][FILTERS][CHANNELS][SIZE], where SIZE counts a pair's Complex
+// Work-group  owns PIECE of those in BAND filters of one pair. Neighbours share the piece of the spectra.
 // Defines     BAND, PIECE
 // Extents     PAIRS, GROUPS, CHANNELS, FILTERS, SIZE, VOLUME
-#include "fft/panel.cl"
+#include "fft/butterflies.cl"
+#include "fft/group.cl"
 
 BLOCK_KERNEL void mix_channels(const Extents extents, __global const Complex *restrict inputs,
                                __global const Complex *restrict spectra, __global Complex *restrict outputs)

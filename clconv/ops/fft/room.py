@@ -1,16 +1,31 @@
 """Fit blocks, and slabs of them, into the memory that is free."""
 
+from dataclasses import replace
+
 from clconv.device import Device
 from clconv.errors import shape_text, size_text
 from clconv.integers import ceil_div, even_share
 from clconv.ops.fft.blocks import Blocks, Side, ways_to_cut
-from clconv.ops.fft.panels import Panel
+from clconv.ops.fft.form import Form
+from clconv.ops.fft.panels import panels
+from clconv.ops.fft.stages import stagings
+from clconv.ops.gemm import mma
 from clconv.plan import Unsupported
 
 # On a CPU a slab should stay in the last cache, and on a GPU it should fill the device.
-CPU_SLAB_BYTES, GPU_SLAB_BYTES = 2**23, 2**28
-USUAL_PAIR_BYTES = 2**28  # only taps that need more get more
-MARGIN = 1.25  # for the surveys of lines and the twiddles
+CPU_SLAB_BYTES, GPU_SLAB_BYTES = 2**23, 2**30
+CPU_PAIR_BYTES, GPU_PAIR_BYTES = 2**28, 2**30  # only taps that need more get more
+MARGIN = 1.25  # for the twiddles, and other small buffers
+
+
+def roomy(device: Device) -> Device:
+    """One with tensor cores has shown that it has more local memory than it reports."""
+    return replace(device, local_bytes=mma.LOCAL_BYTES) if "mma" in device.features else device
+
+
+def forms_for(device: Device, real: str, taps: int) -> list[Form]:
+    """For kernels with up to so many taps along an axis. Each type has the same number of them."""
+    return panels(device, real, taps) if device.type == "cpu" else stagings(roomy(device), real)
 
 
 def room_of(device: Device, free: int, buffers: int) -> int:
@@ -19,19 +34,20 @@ def room_of(device: Device, free: int, buffers: int) -> int:
 
 
 def ways_within(
-    sides: tuple[Side, ...], panel: Panel, device: Device, free: int, buffers: int
+    sides: tuple[Side, ...], form: Form, device: Device, free: int, buffers: int, one_pass: bool = False
 ) -> list[Blocks] | Unsupported:
     """The quickest first."""
     room = room_of(device, free, buffers)
-    if ways := ways_to_cut(sides, panel, min(room, USUAL_PAIR_BYTES)) or ways_to_cut(sides, panel, room):
-        return ways
-    if ways := ways_to_cut(sides, panel, 2**62):
+    for most in (min(room, CPU_PAIR_BYTES if form.in_panels else GPU_PAIR_BYTES), room):
+        if ways := ways_to_cut(sides, form, most, one_pass):
+            return ways
+    if ways := ways_to_cut(sides, form, 2**62, one_pass):
         least = int(MARGIN * buffers * min(each.pair_bytes for each in ways))
         return Unsupported(
             f"needs {size_text(least)} of workspace; there is room for {size_text(max(0, free))}"
         )
     shape = shape_text([each.axis.taps for each in sides if each.axis.taps > 1])
-    return Unsupported(f"transforms up to {panel.longest:,} items along an axis; the kernel is {shape}")
+    return Unsupported(f"transforms up to {form.lengths(1)[-1]:,} items along an axis; the kernel is {shape}")
 
 
 def workspace_for(blocks: Blocks, device: Device, free: int, buffers: int, most_slabs: int) -> int:

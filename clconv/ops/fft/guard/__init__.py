@@ -1,0 +1,220 @@
+"""The launches around a filter's transforms, which keep each output to its window: the host's side of cells.cl."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isqrt, prod
+
+import numpy as np
+
+from clconv.device import Device
+from clconv.integers import ceil_div, round_up
+from clconv.ops.c_types import c_type
+from clconv.ops.fft.blocks import Side, parted, side_extents
+from clconv.ops.fft.panels import lanes_for
+from clconv.ops.fft.passes import Arguments, Source
+from clconv.ops.outputs import CLIPPED, output_defines
+from clconv.ops.tensors import per_axis
+from clconv.plan import Buffer, Launch, Work
+from clconv.problem import Filter
+
+COLUMNS, TURNS, KINDS, SPAN, PROBES = 64, 32, 2, 4, 256
+CELLS = (4, 8, COLUMNS), (1, 32, COLUMNS), (1, 4, 8 * COLUMNS), (1, 1, 32 * COLUMNS)
+WALKING = 0.02  # what each cell under a window costs an output, beside being in a cell itself
+SPARSE_TERMS = 24  # for each output, up to which plain sums are quicker than transforms
+LEAST_FLUSH = 256
+GATE_BYTES = 16
+NARROW, WIDE = Buffer("narrow gate", GATE_BYTES), Buffer("wide gate", GATE_BYTES)
+
+WINDOW_BOUNDS = {"fp32": 1e-4, "fp64": 1e-8}  # of an output's error, over its window's sum of magnitudes
+# More than any output errs by, in roundings. In float64 they are of |input| |taps|, in L2 norms.
+WIDE_ROUNDINGS = 16
+# In float32 that would leave all outputs in doubt, so each way in which errors spread has its own count.
+NARROW_ROUNDINGS = {
+    "RMS": 24,  # of the brightest region's root mean square, times the taps' norm
+    "PEAK": 2,  # of the largest value, times the largest tap
+    "GAIN": 3,  # of the brightest region's mean size, times the largest gain at any frequency
+    "OUTPUT": 4,  # of the largest output
+}
+
+
+def doubts(precision: str | None) -> dict[str, str]:
+    """Each term's factor in an `enough`. With no precision, only outputs that overflow are doubtful."""
+
+    def factor(roundings: int, real: str) -> str:
+        share = float(np.finfo(real).epsneg) / WINDOW_BOUNDS[precision] if precision else 0
+        return f"((REAL){roundings * share!r})"
+
+    narrow = {f"{name}_DOUBT": factor(count, "float32") for name, count in NARROW_ROUNDINGS.items()}
+    return narrow | {"WIDE_DOUBT": factor(WIDE_ROUNDINGS, "float64")}
+
+
+@dataclass(frozen=True)
+class Guard:
+    """`precision` is the one whose bound each output is held to, if any."""
+
+    problem: Filter
+    device: Device
+    all_sides: tuple[Side, ...]
+    taps: Source
+    index: str
+    precision: str | None
+
+    @cached_property
+    def _parted(self) -> tuple[Sequence[Side], Sequence[Side]]:
+        """The depth, the height and the width, and the batches. Signals lie side by side as rows."""
+        filtered, batches = parted(self.all_sides)
+        rows = batches[: len(filtered) == 1]
+        return (Side(), Side(), *rows, *filtered)[-3:], batches[len(rows) :]
+
+    @cached_property
+    def cell(self) -> tuple[int, ...]:
+        def cost(cell: tuple[int, ...]) -> float:
+            axes = [(side.axis, extent) for side, extent in zip(self._parted[0], cell, strict=True)]
+            reach = prod(1 + ceil_div(axis.taps - 1, extent) for axis, extent in axes)
+            return prod(ceil_div(axis.padded, extent) for axis, extent in axes) * (1 + WALKING * reach)
+
+        return min(CELLS, key=cost)
+
+    @property
+    def images(self) -> int:
+        return prod(side.axis.size for side in self._parted[1])
+
+    def cells(self, name: str) -> list[int]:
+        """Along each axis, of the extent with this name."""
+        return [*map(ceil_div, (getattr(side.axis, name) for side in self._parted[0]), self.cell)]
+
+    @property
+    def reach(self) -> int:
+        """The items that its cells hold."""
+        return self.images * prod(self.cells("padded")) * COLUMNS * TURNS
+
+    @cached_property
+    def buffers(self) -> dict[str, Buffer]:
+        cells, size = round_up(self.images * prod(self.cells("padded")), SPAN), self.problem.sum_bytes
+        sizes = {
+            "words": cells * KINDS * COLUMNS * 4,
+            "masks": cells * KINDS * 8,
+            "measures": (PROBES + cells // SPAN) * (5 * size + 8),
+            "verdict": 8 + 3 * size + PROBES * (8 + 2 * size),
+        }
+        if self.problem.dtype != self.problem.real:
+            sizes["sums"] = prod(self.problem.output_shape) * size
+        return {name: Buffer(name, nbytes) for name, nbytes in sizes.items()}
+
+    @property
+    def input(self) -> Source:
+        return Source(Buffer("input", self.problem.tensor_bytes["input"], "operand"), self.problem.stored)
+
+    @property
+    def output(self) -> Buffer:
+        return Buffer("output", self.problem.tensor_bytes["output"], "result")
+
+    @property
+    def sums(self) -> Buffer:
+        """Where the transforms leave their results."""
+        return self.buffers.get("sums", self.output)
+
+    @property
+    def outside_at(self) -> int:
+        return self.taps.first + prod(self.problem.weight_shape)
+
+    def surveying(self, narrow: Buffer | None, block_items: int) -> list[Launch]:
+        """For transforms whose smallest blocks have so many items."""
+        own, size, terms = self.buffers, self.problem.sum_bytes, prod(self.problem.weight_shape)
+        measures, padded = (
+            own["measures"].nbytes // (5 * size + 8),
+            [side.axis.padded for side in self._parted[0]],
+        )
+        extents = {
+            "MEASURES": measures,
+            "SAMPLE": min(SPAN * prod(map(min, padded, self.cell)), prod(padded), block_items),
+            "MOST_NONZERO": min(SPARSE_TERMS * prod(self.problem.output_shape) // terms, 2**30),
+        }
+        items = SPAN * COLUMNS * TURNS / self._group_size
+        work = Work(0, items * self._item_instructions, 4, 64, self.input.buffer.nbytes + own["words"].nbytes)
+        arguments = self.input.buffer, self.taps.buffer, own["words"], own["masks"], own["measures"]
+        judging = Work(0, 40 * measures / self._group_size, 8, 32, own["measures"].nbytes)
+        return [
+            self._launch("survey", "survey", {}, extents, arguments, measures, work),
+            self._launch(
+                "survey", "judge", {}, extents, (own["measures"], own["verdict"], narrow, WIDE), 1, judging
+            ),
+        ]
+
+    def checking(self) -> Launch:
+        return self._on_strands("check", (NARROW, WIDE, self.sums), self.sums.nbytes)
+
+    def mending(self, narrow: Buffer | None) -> Launch:
+        own, clipped = self.buffers, CLIPPED if self.problem.clips else None
+        arguments = narrow, WIDE, own["words"], own["masks"], own.get("sums"), self.output, clipped
+        return self._on_strands("mend", arguments, (self.sums.nbytes + self.output.nbytes) * ("sums" in own))
+
+    def _on_strands(self, kernel: str, arguments: Arguments, nbytes: int) -> Launch:
+        """Its work counts only what all data needs: so many bytes."""
+        problem, strands = self.problem, self.images * prod(self.cells("outputs")) * COLUMNS // self._lanes
+        return self._launch(
+            "mend",
+            kernel,
+            output_defines(problem.dtype, problem.clips),
+            {"FLUSH": max(LEAST_FLUSH, isqrt(prod(problem.weight_shape)))},
+            (self.input.buffer, self.taps.buffer, self.buffers["verdict"], *arguments),
+            ceil_div(strands, self._group_size),
+            Work(0, 20 + bool(nbytes) * TURNS * self._lanes * self._item_instructions, 1, 64, nbytes),
+        )
+
+    @property
+    def _lanes(self) -> int:
+        return lanes_for(self.device, self.problem.real) if self.device.type == "cpu" else 1
+
+    @property
+    def _group_size(self) -> int:
+        return 1 if self.device.type == "cpu" else min(SPAN * COLUMNS, self.device.max_group_size)
+
+    @property
+    def _item_instructions(self) -> float:
+        return 30 / self._lanes
+
+    def _launch(
+        self,
+        file: str,
+        kernel: str,
+        defines: Mapping[str, int | str],
+        extents: Mapping[str, int],
+        arguments: Arguments,
+        groups: int,
+        work: Work,
+    ) -> Launch:
+        real, (planes, rows, cols) = c_type(self.problem.real), self.cell
+        sizes = per_axis("CELL", (planes, rows, cols // COLUMNS)) | {"SPAN": SPAN, "PROBES": PROBES}
+        types = {"REAL": real, "TAP": real, "INDEX": self.index, "LANES": self._lanes, **self.input.defines}
+        local_bytes = SPAN * (TURNS * 40 + KINDS * COLUMNS * 4) + self._group_size * (
+            9 * self.problem.sum_bytes + 8
+        )
+        return Launch(
+            f"fft/guard/{file}.cl",
+            kernel,
+            kernel if file == "mend" else "survey",
+            {**types, **sizes, **doubts(self.precision), **defines},
+            {**self._extents, **extents},
+            arguments,
+            groups,
+            self._group_size,
+            work,
+            local_bytes * (file == "survey" and self._group_size > 1),
+            specialises=False,
+        )
+
+    @cached_property
+    def _extents(self) -> dict[str, int | tuple[int, ...]]:
+        sides, batches = self._parted
+        return {
+            **side_extents(sides, batches),
+            **per_axis("TAPS", (side.axis.taps for side in sides)),
+            **per_axis("IN_CELLS", self.cells("padded")),
+            **per_axis("OUT_CELLS", self.cells("outputs")),
+            "IMAGES": self.images,
+            "FIRST_TAP": self.taps.first,
+            "ALL_TAPS": prod(self.problem.weight_shape),
+            "OUTSIDE_AT": self.outside_at,
+        }

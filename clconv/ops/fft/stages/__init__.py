@@ -1,0 +1,121 @@
+"""The transforms for GPUs: the host's side of stages.cl."""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
+from math import log2, prod
+
+from clconv.device import Device
+from clconv.integers import ceil_div, ceil_power_of_two, floor_power_of_two
+from clconv.ops.fft.form import Form, Transform
+from clconv.ops.limits import plain_group_size
+from clconv.plan import Work
+
+RADICES = (32, 24, 20, 16, 15, 12, 10, 8, 6, 5, 4, 3, 2)
+MOST_STAGES = 4
+# Each length is a program of its own, so there are only five in an octave.
+LENGTHS = sorted(odd * 2**power for odd in (1, 3, 5, 9, 15) for power in range(1, 15) if odd * 2**power >= 4)
+ROW_MULTIPLE = 8  # items, so that rows start on a boundary of the cache's lines
+MOST_GROUP_SIZE, LEAST_GROUP_SIZE = 512, 128
+LEAST_ACCESS_BYTES, ACCESS_BYTES = 32, 128  # that a work-group takes of each row, in a pass across them
+LINE_BYTES, SPARE_BYTES = 96, 64  # of local memory beside the panel: for each line, and for the group
+TALLY_ITEMS = 2  # that a last pass may keep there for each work-item, in complex numbers
+RUN_LANES = 8
+
+
+@dataclass(frozen=True)
+class Stages(Form):
+    """Butterflies of up to `radix` items. Work-groups try to keep to `usual_bytes` of local memory."""
+
+    radix: int
+    usual_bytes: int
+    local_bytes: int
+    most_group_size: int
+    folder = "stages"
+
+    def __str__(self) -> str:
+        return f"radices up to {self.radix}, panels of {self.usual_bytes // 1024} KiB"
+
+    def lengths(self, axis: int) -> list[int]:
+        return lengths_of(self, axis)
+
+    def transform(self, length: int, across: bool) -> Transform:
+        radices, width = radices_of(length, self.radix), self.width(length, across)
+        stages = *radices[:-1], *[1] * (MOST_STAGES - len(radices)), radices[-1]
+        sizes = {"WIDTH": width, "ACROSS": int(across), "LANES": RUN_LANES}
+        return Transform(
+            self.defines | sizes | {f"RADIX_{number}": radix for number, radix in enumerate(stages)},
+            width,
+            width * length // radices[0],
+            width * self.line_bytes(length, across) + SPARE_BYTES,
+            tuple((radix, prod(radices[number:])) for number, radix in enumerate(radices[:-1], 1)),
+        )
+
+    def line_bytes(self, length: int, across: bool) -> int:
+        first, *_, last = radices_of(length, self.radix)
+        panel = (length + (0 if last % 2 else length // last)) * self.item_bytes
+        return panel if across else panel + LINE_BYTES + TALLY_ITEMS * length // first * self.item_bytes
+
+    def width(self, length: int, across: bool) -> int:
+        """The lines of a work-group, or 0 if too few fit."""
+        items, nbytes = length // radices_of(length, self.radix)[0], self.line_bytes(length, across)
+        fitting = min(self.most_group_size // items, (self.local_bytes - SPARE_BYTES) // nbytes)
+        least = LEAST_ACCESS_BYTES // self.item_bytes if across else 1
+        wanted = max(
+            ceil_power_of_two(ceil_div(LEAST_GROUP_SIZE, items)), ACCESS_BYTES // self.item_bytes * across
+        )
+        usual = max(self.usual_bytes // nbytes, 2 * least if across else 1)
+        return floor_power_of_two(min(wanted, usual, fitting)) if fitting >= least else 0
+
+    def efficiency(self, length: int, across: bool) -> float:
+        """The share of the memory's bandwidth that a pass reaches."""
+        transform = self.transform(length, across)
+        access = min(1, transform.width * self.item_bytes / ACCESS_BYTES) if across else 1
+        crowding = min(1, self.usual_bytes / transform.local_bytes)
+        return float(access**0.25 * crowding**0.3 * 0.96 ** len(transform.tables))
+
+    def item_cost(self, length: int, across: bool) -> float:
+        return 1 / self.efficiency(length, across)
+
+    def work(self, length: int, across: bool, transforms: int, nbytes: int, scattered: bool) -> Work:
+        radices = radices_of(length, self.radix)
+        items, words = radices[0], self.item_bytes // 4
+        return Work(
+            multiplies=transforms * items * (3 * log2(length) + 4 * len(radices)),
+            overhead=100 + items * (3 * transforms * len(radices) + (8 if across else 40)),
+            waits=2 + transforms,
+            registers=words * items + 48,
+            traffic_bytes=nbytes,
+            efficiency=self.efficiency(length, across) / (4 if scattered else 1),
+        )
+
+
+@cache
+def radices_of(length: int, most: int) -> tuple[int, ...]:
+    """Few stages, in which few work-items idle. There are none if the length needs too many."""
+
+    def cost(radices: tuple[int, ...]) -> float:
+        return sum(1 + ceil_div(radices[0], each) * each / radices[0] for each in radices) + radices[0] / 1000
+
+    allowed = [each for each in RADICES if each <= most and length % each == 0]
+    choices = (
+        each for count in range(2, 1 + MOST_STAGES) for each in combinations_with_replacement(allowed, count)
+    )
+    return min((each for each in choices if prod(each) == length), key=cost, default=())
+
+
+@cache
+def lengths_of(form: Stages, axis: int) -> list[int]:
+    whole = (each for each in LENGTHS if axis < 2 or each % ROW_MULTIPLE == 0)
+    fitting = (each for each in whole if each * form.item_bytes <= form.local_bytes)
+    return [1] * (axis == 0) + [
+        each for each in fitting if radices_of(each, form.radix) and form.width(each, axis < 2)
+    ]
+
+
+def stagings(device: Device, real: str) -> list[Form]:
+    limits = device.local_bytes, min(MOST_GROUP_SIZE, device.max_group_size)
+    return [
+        Stages(real, 1, plain_group_size(device), radix, usual_bytes, *limits)
+        for radix, usual_bytes in ((16, 48 * 1024), (32 if real == "float32" else 12, 48 * 1024))
+    ]
