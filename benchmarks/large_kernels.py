@@ -37,7 +37,7 @@ CASES: list[tuple[Shape, Shape, str]] = [
 ]
 MOST_DIRECT_TAPS = {"cpu": 50, "gpu": 5000}  # beyond which a peer's plain sum is hopeless, and takes minutes
 PEER_ERROR = 1e-5
-ROUNDS = 3
+ROUNDS = {"cpu": 3, "gpu": 9}
 
 
 def random_cases(count: int) -> Iterator[tuple[Shape, Shape, str]]:
@@ -72,6 +72,11 @@ def operands(shape: Shape, taps: Shape, kind: str) -> tuple[np.ndarray, np.ndarr
     return array, bell / bell.sum()
 
 
+def origin_of(taps: Shape) -> tuple[int, ...]:
+    """The peers' "same" has an even kernel's centre one tap earlier."""
+    return tuple(each % 2 - 1 for each in taps)
+
+
 def cpu_peers(array: np.ndarray, taps: Shape) -> dict[str, Call]:
     import cv2
     from scipy import fft, ndimage, signal
@@ -84,7 +89,7 @@ def cpu_peers(array: np.ndarray, taps: Shape) -> dict[str, Call]:
         each.__name__: partial(on_all_cores, each) for each in (signal.fftconvolve, signal.oaconvolve)
     }
     if prod(taps) <= MOST_DIRECT_TAPS["cpu"]:
-        peers["ndimage"] = partial(ndimage.convolve, array, mode="constant")
+        peers["ndimage"] = partial(ndimage.convolve, array, mode="constant", origin=origin_of(taps))
     if len(taps) == 2:
         peers["OpenCV"] = lambda kernel: cv2.filter2D(
             array, -1, np.flip(kernel), borderType=cv2.BORDER_CONSTANT
@@ -96,24 +101,24 @@ def gpu_peers(array: np.ndarray, taps: Shape) -> dict[str, Call]:
     import cupy
     from cupyx.scipy import ndimage, signal
 
-    def waiting(function: Callable[..., Any], mode: str, kernel: np.ndarray) -> Any:
-        result = function(resident, cupy.asarray(kernel), mode=mode)
+    def waiting(function: Callable[..., Any], kernel: np.ndarray, **keywords: Any) -> Any:
+        result = function(resident, cupy.asarray(kernel), **keywords)
         cupy.cuda.Device().synchronize()
         return result
 
     resident = cupy.asarray(array)
     peers: dict[str, Call] = {
-        each.__name__: partial(waiting, each, "same") for each in (signal.fftconvolve, signal.oaconvolve)
+        each.__name__: partial(waiting, each, mode="same") for each in (signal.fftconvolve, signal.oaconvolve)
     }
     if prod(taps) <= MOST_DIRECT_TAPS["gpu"]:
-        peers["ndimage"] = partial(waiting, ndimage.convolve, "constant")
+        peers["ndimage"] = partial(waiting, ndimage.convolve, mode="constant", origin=origin_of(taps))
     return peers
 
 
-def least_ms(calls: dict[str, Call], kernel: np.ndarray) -> dict[str, float]:
+def least_ms(calls: dict[str, Call], kernel: np.ndarray, rounds: int) -> dict[str, float]:
     """They take turns, so that all meet the same load."""
     times = dict.fromkeys(calls, inf)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         kernel = kernel * np.float32(1.001)
         for name, call in calls.items():
             start = perf_counter()
@@ -129,13 +134,13 @@ def main() -> None:
     arguments = parser.parse_args()
     context = open_device(arguments.device)
     index, device, ratios = index_of(context), context.device, []
+    digits = 1 if device.type == "cpu" else 3
     print(f"{device.name}, {device.compute_units} compute units.\n")
     print_cells(["Array", "Kernel", "Data", "Solver", "clconv, ms", "Best peer", "ms", "Speed-up"])
     print_cells(["---"] * 4 + ["---:", "---", "---:", "---:"])
     for shape, taps, kind in [*CASES, *random_cases(arguments.random)]:
         array, kernel = operands(shape, taps, kind)
-        # The peers' "same" has an even kernel's centre one tap earlier.
-        origin = tuple(each % 2 - 1 for each in taps)
+        origin = origin_of(taps)
         problem, _ = filters.with_kernel(array, kernel, filters.Options("constant", origin=origin))
         given = array if device.type == "cpu" else clconv.to_device(array, device=index)
         calls = (cpu_peers if device.type == "cpu" else gpu_peers)(array, taps)
@@ -146,11 +151,11 @@ def main() -> None:
             difference = (result.get() if hasattr(result, "get") else result) - ours
             if not np.linalg.norm(difference) <= PEER_ERROR * np.linalg.norm(ours):
                 raise SystemExit(f"{name} and clconv disagree on {problem.key}.")
-        times = least_ms(calls, kernel)
+        times = least_ms(calls, kernel, ROUNDS[device.type])
         ms, best = times.pop("clconv"), min(times, key=times.__getitem__)
         solver = selector.rank(problem, device).candidates[0].solver.name
         ratios.append(times[best] / ms)
-        figures = f"{ms:,.1f}", best, f"{times[best]:,.1f}", f"{ratios[-1]:.1f}"
+        figures = f"{ms:,.{digits}f}", best, f"{times[best]:,.{digits}f}", f"{ratios[-1]:.1f}"
         print_cells([shape_text(shape), shape_text(taps), kind, f"`{solver}`", *figures])
     print(f"\nGeometric mean {geometric_mean(ratios):.2f}; least {min(ratios):.2f}.")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +16,11 @@ from clconv.api.kinds import numbered
 from clconv.api.operands import as_input, as_operand
 from clconv.api.request import Request, remembered
 from clconv.api.windowed import compute
-from clconv.job.filter import packed_taps
+from clconv.job.filter import packed_taps, whole_taps
 from clconv.parse import filter as filters
 from clconv.parse.axis_names import Axes
 from clconv.problem import Filter, Taps
+from clconv.problem.taps import traits_of
 
 if TYPE_CHECKING:
     from clconv.api.operands import Operand, Out
@@ -165,16 +166,28 @@ def with_kernel(
     solver: str | None,
     wait: bool,
 ) -> Request[Filter]:
-    """The kernel's values choose the plan, so one that is on a device is fetched."""
+    """The kernel's values choose the plan, so one that is on a device is fetched.
+
+    Most kernels have so little say that a new one can take the request of another.
+    """
     taps = as_operand("kernel", kernel)
     filters.check_kernel(taps)
     values = taps if isinstance(taps, np.ndarray) else fetched(taps, after_its_queue=wait)
-    return remembered(
-        lambda: request_for(*filters.with_kernel(array, values, options), algo, solver),
-        ("kernel", array.shape, array.dtype, values.shape, values.dtype, values.tobytes()),
-        (vars(options), algo, solver),
-        values.nbytes + 8 * values.size,
-    )
+
+    def request_by(contents: Hashable) -> Request[Filter]:
+        return remembered(
+            lambda: request_for(*filters.with_kernel(array, values, options), algo, solver),
+            ("kernel", array.shape, array.dtype, values.shape, values.dtype, contents),
+            (vars(options), algo, solver),
+            values.nbytes + 8 * values.size,
+        )
+
+    if not options.normalize and (traits := traits_of(values)):
+        request = request_by(traits)
+        if type(request.problem) is Filter and request.output_type.kind == "f":
+            weights = whole_taps(request.problem, values, not options.correlate, request.outside)
+            return request._replace(parameters={"weights": weights}.__getitem__)
+    return request_by(values.tobytes())
 
 
 def request_for(problem: Filter, taps: Taps, algo: str, solver: str | None) -> Request[Filter]:

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from clconv import reference, selector
 from clconv.device import Device
-from clconv.job.windowed import Array, WindowedJob, as_stored
+from clconv.job.windowed import Array, WindowedJob, as_stored, converting
 from clconv.plan import Plan
 from clconv.problem import Filter, Taps
 
@@ -56,3 +58,12 @@ class FilterJob(WindowedJob[Filter]):
 def packed_taps(problem: Filter, taps: Taps, name: str) -> Array:
     """The `factors` of a plan that filters each axis by itself, or the `weights` of the whole kernel."""
     return as_stored("kernel or --cval", problem.packed(taps, passes=name == "factors"), problem.real)
+
+
+def whole_taps(problem: Filter, kernel: Array, flips: bool, outside: float) -> Array:
+    """The same `weights` for a plain filter, straight from a caller's kernel."""
+    weights = np.empty(kernel.size + 1, problem.real)
+    with converting("kernel or --cval", problem.real):
+        weights[:-1] = kernel.reshape(-1)[:: -1 if flips else 1]
+        weights[-1] = np.float64(outside)
+    return weights

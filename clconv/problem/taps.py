@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Values = NDArray[np.float64]
 
 ROUNDINGS = 4  # an outer product may differ from a tap by this many of the working type's epsilons
+PLAINLY = 1e-5  # far more than those roundings could make two products of two taps differ by
+LEAST_NORMALS = [float(np.finfo(each).smallest_normal) for each in ("float32", "float64")]
 CANCELLED = 1e-6  # of the magnitudes; a smaller sum is what float32 taps leave of zero
 
 
@@ -71,7 +73,7 @@ class Taps:
         for taps in self.factors if passes else [self.whole]:
             parts += [taps.ravel(), np.array([outside])]
             with np.errstate(invalid="ignore"):  # a pass filters what lies outside too
-                outside = float((taps[taps != 0] * outside).sum())
+                outside = float((taps[taps != 0] * outside).sum()) if passes else outside
         return np.concatenate(parts)
 
 
@@ -83,6 +85,23 @@ def bell(sigma: float, order: int, radius: int) -> Values:
     for degree in range(order):
         before, taps = taps, places * taps - degree * before
     return np.asarray(taps / sigma**order)
+
+
+def traits_of(kernel: NDArray[Any]) -> tuple[bool, ...] | None:
+    """All that a problem with a float output takes from the values of a kernel that is plainly no outer product.
+
+    That is whether it has zeros in each type. Four taps in its middle show most kernels to be none.
+    """
+    kernel = kernel.squeeze()
+    if kernel.dtype.kind != "f":
+        return None
+    if kernel.ndim > 1:
+        first, *middle, last = (extent // 2 for extent in kernel.shape)
+        (a, b), (c, d) = kernel[first - 1 : first + 1, *middle, last - 1 : last + 1].tolist()
+        if not abs(a * d - b * c) > PLAINLY * abs(a * d):
+            return None
+    least = float(abs(kernel).min())
+    return least >= LEAST_NORMALS[0], least >= LEAST_NORMALS[1]
 
 
 def lines_through_peak(kernel: Values) -> tuple[Values, ...]:

@@ -7,7 +7,7 @@ from clconv.errors import shape_text, size_text
 from clconv.integers import ceil_div, even_share
 from clconv.ops.fft.blocks import Blocks, Side, ways_to_cut
 from clconv.ops.fft.form import Form
-from clconv.ops.fft.panels import panels
+from clconv.ops.fft.panels import panels, takes_panels
 from clconv.ops.fft.stages import stagings
 from clconv.ops.gemm import mma
 from clconv.plan import Unsupported
@@ -25,7 +25,7 @@ def roomy(device: Device) -> Device:
 
 def forms_for(device: Device, real: str, taps: int) -> list[Form]:
     """For kernels with up to so many taps along an axis. Each type has the same number of them."""
-    return panels(device, real, taps) if device.type == "cpu" else stagings(roomy(device), real)
+    return panels(device, real, taps) if takes_panels(device) else stagings(roomy(device), real)
 
 
 def room_of(device: Device, free: int, buffers: int) -> int:

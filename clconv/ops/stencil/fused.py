@@ -53,9 +53,10 @@ class GpuFusion:
     items: int
     lanes: int
     run: int
+    row_run: int
 
     def __str__(self) -> str:
-        return f"{self.items} items, {self.lanes} across, runs of {self.run}"
+        return f"{self.items} items, {self.lanes} across, runs of {self.row_run} and {self.run}"
 
     def kernel(self, view: View, device: Device) -> TiledKernel | Unsupported:
         sure = 0 if view.problem.zeros else min(view.taps[1:])
@@ -70,14 +71,14 @@ class GpuFusion:
 
     def _with_room(self, view: View, device: Device, chunk_d: int, slide: int, sure: int) -> TiledKernel:
         problem, run = view.problem, self.run
-        cols = round_up(self.lanes, run * view.gap)
+        cols = round_up(self.lanes, self.row_run * view.gap)
         rows = max(1, self.items // cols) * run
         group, planes = rows // run * cols, tile_depth(view, rows, cols, device)
         in_rows, in_cols = rows + slide - 1, cols + (slide - 1) * view.gap
         defines = {
             **{"TILE_H": rows, "TILE_W": cols, "TILE_PITCH": in_cols | 1, "DOWN_FIRST": 0, "ADDS_APART": 0},
             **{"CHUNK_D": chunk_d, "CHUNK_H": slide, "CHUNK_W": slide, "SLIDE": slide},
-            **{"RUN": run, "SURE_TAPS": sure},
+            **{"RUN": run, "ROW_RUN": self.row_run, "SURE_TAPS": sure},
         }
         layers, loads = planes + view.taps[0] - 1, ceil_div(in_rows * in_cols, group)
         runs = 1 + ceil(in_rows / rows)
@@ -142,6 +143,11 @@ class CpuFusion:
         """One program serves all kernels and arrays."""
 
 
-GPU_FUSIONS = GpuFusion(256, 32, 4), GpuFusion(128, 32, 8), GpuFusion(256, 64, 8), GpuFusion(128, 32, 4)
+GPU_FUSIONS = (
+    GpuFusion(256, 32, 4, 4),
+    GpuFusion(128, 32, 8, 8),
+    GpuFusion(256, 64, 8, 8),
+    GpuFusion(128, 32, 4, 4),
+)
 CPU_FUSIONS = CpuFusion(1024), CpuFusion(512), CpuFusion(256), CpuFusion(128), CpuFusion(32)
 Fusion = GpuFusion | CpuFusion

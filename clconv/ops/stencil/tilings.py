@@ -52,7 +52,10 @@ class GpuTiling:
     def general_kernel(self, view: View, device: Device) -> TiledKernel:
         """That of a long signal, or of an image of a middling size, with room for any taps if that fits."""
         tiling, (_, taps_h, taps_w) = GENERAL_GPU_TILING, view.taps
-        outputs = (2**10, GENERAL_WIDTH) if view.height.axis != Axis() else (1, 2**12)
+        is_short = is_along_rows(view) and view.cols <= 2 * SHORT_ROW
+        outputs = (
+            (2**10, SHORT_ROW if is_short else GENERAL_WIDTH) if view.height.axis != Axis() else (1, 2**12)
+        )
         side = SMALL_KERNEL if taps_w > 1 and max(taps_h, taps_w) <= SMALL_KERNEL else LONGEST_SLIDE
         across = GENERAL_LINES * LONGEST_SLIDE if is_along_rows(view) else min(side, widest_chunk(view))
         roomy = tiling.kernel(view.resized(tiling.planes, *outputs, side, across))
@@ -224,6 +227,7 @@ GPU_TILINGS = (
     GpuTiling(32, 32, 1, 4),
 )
 GENERAL_GPU_TILING, GENERAL_WIDTH = GpuTiling(128, 64, 2, 16), 480  # a warp of runs along a row
+SHORT_ROW = 135  # rows of up to twice this, as a chunked file has them, would leave most of that warp idle
 GENERAL_LINES = 4  # of taps along a row, for which the general form has room
 SMALL_KERNEL = 17  # taps each way; room for more in both directions would slow the general form of 3 x 3
 CPU_TILINGS = (CpuTiling(64, 256, 4, 1), CpuTiling(32, 512, 2, 2), CpuTiling(16, 1024, 1, 4))

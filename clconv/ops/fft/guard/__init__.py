@@ -11,7 +11,7 @@ from clconv.device import Device
 from clconv.integers import ceil_div, round_up
 from clconv.ops.c_types import c_type
 from clconv.ops.fft.blocks import Side, parted, side_extents
-from clconv.ops.fft.panels import lanes_for
+from clconv.ops.fft.panels import lanes_for, takes_panels
 from clconv.ops.fft.passes import Arguments, Source
 from clconv.ops.outputs import CLIPPED, output_defines
 from clconv.ops.tensors import per_axis
@@ -165,11 +165,11 @@ class Guard:
 
     @property
     def _lanes(self) -> int:
-        return lanes_for(self.device, self.problem.real) if self.device.type == "cpu" else 1
+        return lanes_for(self.device, self.problem.real) if takes_panels(self.device) else 1
 
     @property
     def _group_size(self) -> int:
-        return 1 if self.device.type == "cpu" else min(SPAN * COLUMNS, self.device.max_group_size)
+        return 1 if takes_panels(self.device) else min(SPAN * COLUMNS, self.device.max_group_size)
 
     @property
     def _item_instructions(self) -> float:

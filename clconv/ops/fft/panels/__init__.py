@@ -12,6 +12,7 @@ from clconv.ops.fft.form import Form, Transform
 from clconv.plan import Work
 
 SHORT, MOST_LENGTH = 1024, 4096
+LEAST_LOCAL_BYTES = 24 * 1024
 # What a pass costs for each item beside its stages, and a panel beside its items, in stages of radix 2.
 MOVING, STARTING = 20, 600
 # Instructions for a complex vector: in a stage of radix 2, and on its way into a panel and out again.
@@ -42,6 +43,11 @@ class Panel(Form):
         moving = MOVE_COLUMNS if across else MOVE_LINES * (self.lanes / 2 if scattered else 1)
         slots = transforms * length * (STAGE * log2(length) + moving)
         return Work(2 * transforms * self.lanes * length * log2(length), 0, 0, 128, nbytes, 2, slots=slots)
+
+
+def takes_panels(device: Device) -> bool:
+    """They need neither work-groups nor local memory, so they also serve a GPU that has next to none."""
+    return device.type == "cpu" or device.max_group_size == 1 or device.local_bytes < LEAST_LOCAL_BYTES
 
 
 def lanes_for(device: Device, real: str) -> int:
