@@ -59,6 +59,16 @@ INLINE REAL value_of(Fetched fetched, REAL outside)
     return fetched.is_read ? (REAL)WIDEN_ONE(item) : fetched.is_filled ? outside : 0;
 }
 
+INLINE VECTOR load_lanes_of(__global const SOURCE *from)
+{
+#if LANES == 1
+    const SOURCE item = *from;
+    return WIDEN_ONE(item);
+#else
+    return JOIN(convert_, VECTOR)(LOAD_LANES(from));
+#endif
+}
+
 // LANES items from w on, `spacing` apart.
 INLINE VECTOR read_lanes(const Extents extents, __global const SOURCE *input, Line line, int w, int spacing,
                          REAL outside)
@@ -73,7 +83,7 @@ INLINE VECTOR read_lanes(const Extents extents, __global const SOURCE *input, Li
         if (line.is_constant || (MODE_W == CONSTANT && (col + LANES <= 0 || col >= IN_W)))
             return outside;
         if (IN_PITCH_W == 1 && col >= 0 && col + LANES <= IN_W)
-            return JOIN(convert_, VECTOR)(LOAD_LANES(input + line.input + col));
+            return load_lanes_of(input + line.input + col);
     }
     REAL items[LANES];
     KEEP_LOOP for (int i = 0; i < LANES; ++i)

@@ -18,7 +18,7 @@ from clconv.ops.tensors import per_axis
 from clconv.plan import Buffer, Launch, Work
 from clconv.problem import Filter
 
-COLUMNS, TURNS, KINDS, SPAN, PROBES = 64, 32, 2, 4, 256
+COLUMNS, TURNS, KINDS, SPAN, PROBES = 64, 32, 2, 4, 64
 CELLS = (4, 8, COLUMNS), (1, 32, COLUMNS), (1, 4, 8 * COLUMNS), (1, 1, 32 * COLUMNS)
 WALKING = 0.02  # what each cell under a window costs an output, beside being in a cell itself
 SPARSE_TERMS = 24  # for each output, up to which plain sums are quicker than transforms
@@ -33,8 +33,8 @@ WIDE_ROUNDINGS = 16
 NARROW_ROUNDINGS = {
     "RMS": 24,  # of the brightest region's root mean square, times the taps' norm
     "PEAK": 2,  # of the largest value, times the largest tap
-    "GAIN": 3,  # of the brightest region's mean size, times the largest gain at any frequency
-    "OUTPUT": 4,  # of the largest output
+    "GAIN": 8,  # of the brightest region's mean size, times the largest gain at any frequency
+    "OUTPUT": 6,  # of the largest output
 }
 
 
@@ -96,7 +96,7 @@ class Guard:
             "words": cells * KINDS * COLUMNS * 4,
             "masks": cells * KINDS * 8,
             "measures": (PROBES + cells // SPAN) * (5 * size + 8),
-            "verdict": 8 + 3 * size + PROBES * (8 + 2 * size),
+            "verdict": 8 + 3 * size + PROBES * 12,
         }
         if self.problem.dtype != self.problem.real:
             sizes["sums"] = prod(self.problem.output_shape) * size

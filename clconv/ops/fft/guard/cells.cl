@@ -19,6 +19,7 @@
 #define COLUMNS 64
 #define STRANDS (COLUMNS / LANES)
 #define TURNS 32
+#define PROBE_TAPS 16
 #define TURN_D(turn) ((turn) / (CELL_H * CELL_W))
 #define TURN_H(turn) ((turn) / CELL_W % CELL_H)
 #define TURN_W(turn) ((turn) % CELL_W * COLUMNS)
@@ -26,9 +27,9 @@
 
 enum { NONZERO, WILD, KINDS };
 
+// Rows of taps are cut into *probes* of up to PROBE_TAPS. This is where one starts; `d` is negative for none.
 typedef struct {
     int d, h, w;
-    REAL size;
 } Probe;
 
 // What the survey concludes. `wide_enough` and `narrow_enough` are the least sums of a window's magnitudes for
@@ -36,7 +37,7 @@ typedef struct {
 typedef struct {
     int has_wild, has_wild_taps;
     REAL wide_enough, narrow_enough, mean;
-    Probe probes[PROBES];  // large taps from all over the kernel, the largest first
+    Probe probes[PROBES];  // around large taps from all over the kernel, the largest first
 } Verdict;
 
 // A cell's first item, and where its image starts in each array.
@@ -71,6 +72,12 @@ INLINE Line line_at(const Extents extents, Corner corner, INDEX d, INDEX h, INDE
         .filled = exists ? clamp(END_W - w, (INDEX)0, (INDEX)COLUMNS) : 0,
         .is_constant = plane < 0 || row < 0,
     };
+}
+
+// Whether so many of a line's first items are neighbours in the input.
+INLINE bool is_inside(const Extents extents, Line line, int count)
+{
+    return !line.is_constant && IN_PITCH_W == 1 && line.w >= BEFORE_W && line.w - BEFORE_W + count <= IN_W;
 }
 
 // A comparison's lanes are -1 where it holds, but that of two numbers is 1.

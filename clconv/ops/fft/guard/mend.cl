@@ -13,8 +13,7 @@
 #include "fft/guard/cells.cl"
 #include "outputs.cl"
 
-#define FEW_PROBES 8
-#define PROBES_AT_ONCE 4
+#define FEW_PROBES 2
 #define LOWEST_BIT(bits) (8 * (int)sizeof(bits) - 1 - (int)clz((bits) & -(bits)))
 #define EACH_BIT(type, bit, bits) \
     KEEP_LOOP for (type left = (bits), bit; left && (bit = LOWEST_BIT(left), 1); left &= left - 1)
@@ -99,14 +98,27 @@ INLINE uint doubtful_turns(const Extents extents, Strand strand, __global const 
     return turns & strand.turns;
 }
 
-// |tap * value| in the windows of a turn.
+// The sum of |tap * value| over a probe, in the windows of a turn.
 INLINE VECTOR probed(const Extents extents, Strand strand, int turn, Probe probe)
 {
     const Corner at = strand.corner;
     const Line line = line_at(extents, at, at.d + TURN_D(turn) + probe.d, at.h + TURN_H(turn) + probe.h,
                               at.w + TURN_W(turn) + probe.w);
-    const VECTOR sizes = probe.size * fabs(read_lanes(extents, strand.input, line, 0, 1, strand.outside));
-    return probe.size == 0 ? 0 : sizes;
+    __global const REAL *taps = strand.taps + (probe.d * TAPS_H + probe.h) * TAPS_W + probe.w;
+    const INDEX col = line.w - BEFORE_W;
+    VECTOR sizes = 0;
+    if (is_inside(extents, line, PROBE_TAPS + LANES - 1)) {
+        UNROLL(i, PROBE_TAPS) {
+            const REAL tap = probe.w + i < TAPS_W ? taps[i] : 0;
+            const VECTOR values = load_lanes_of(strand.input + line.input + col + i);
+            sizes += tap != 0 ? fabs(tap * values) : 0;
+        }
+        return sizes;
+    }
+    KEEP_LOOP for (int i = 0; i < min(TAPS_W - probe.w, (INDEX)PROBE_TAPS); ++i)
+        if (taps[i] != 0)
+            sizes += fabs(taps[i] * read_lanes(extents, strand.input, line, i, 1, strand.outside));
+    return sizes;
 }
 
 // Whether so many probes prove a turn's outputs. Those that overflowed have no proof.
@@ -116,8 +128,8 @@ INLINE bool is_proven(const Extents extents, Strand strand, int turn, VECTOR val
     if (!ALL(isfinite(values)))
         return false;
     VECTOR sizes = 0;
-    KEEP_LOOP for (int first = 0; first < count; first += PROBES_AT_ONCE) {
-        UNROLL(i, PROBES_AT_ONCE) sizes += probed(extents, strand, turn, probes[first + i]);
+    KEEP_LOOP for (int number = 0; number < count && probes[number].d >= 0; ++number) {
+        sizes += probed(extents, strand, turn, probes[number]);
         if (ALL(!(sizes < enough) | (fabs(values) >= enough)))
             return true;
     }
@@ -138,7 +150,7 @@ BLOCK_KERNEL void check(const Extents extents, __global const SOURCE *restrict i
     const Strand strand = own_strand(extents, input, taps);
     EACH_BIT(uint, turn, doubtful_turns(extents, strand, sums, enough)) {
         const VECTOR values = load_sums(extents, strand, sums, turn);
-        if (enough < INFINITY && is_proven(extents, strand, turn, values, enough, verdict->probes, PROBES / 8))
+        if (enough < INFINITY && is_proven(extents, strand, turn, values, enough, verdict->probes, 4 * FEW_PROBES))
             continue;
         // All probes take long, and are not worth it once another output has failed.
         if (atomic_or(&wide->is_open, 0))
@@ -255,7 +267,7 @@ BLOCK_KERNEL void mend(const Extents extents, __global const SOURCE *restrict in
 
     // Nothing undoes a NaN, so a region full of them needs no sums.
     uint spoilt = 0, open = has_sums ? 0 : strand.turns;
-    EACH_BIT(uint, turn, verdict->has_wild ? strand.turns : 0)
+    EACH_BIT(uint, turn, verdict->has_wild && verdict->probes[0].d >= 0 ? strand.turns : 0)
         spoilt |= (uint)ALL(isnan(probed(extents, strand, turn, verdict->probes[0]))) << turn;
     EACH_BIT(uint, turn, has_doubts ? doubtful_turns(extents, strand, sums, verdict->wide_enough) & ~spoilt : 0) {
         const VECTOR values = load_sums(extents, strand, sums, turn);

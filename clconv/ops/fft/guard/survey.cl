@@ -15,7 +15,7 @@
 #define TELLING 64  // items, whose mean says that a region is dark
 
 // Of the tame values. Squares could overflow or vanish, so the norm stands in for their sum. `count` leaves out
-// the constant outside, and `place` is that of the largest tap.
+// the constant outside, and `place` is the number of the probe with the largest tap.
 typedef struct {
     REAL norm, sum, most, count, nonzero;
     int has_wild, place;
@@ -48,43 +48,65 @@ INLINE void add_up(Measure *own, SHARED Measure *shared)
     }
 }
 
+INLINE Probe probe_of(const Extents extents, INDEX number)
+{
+    const int w = peel(&number, CEIL_DIV(TAPS_W, PROBE_TAPS)) * PROBE_TAPS, h = peel(&number, TAPS_H);
+    return (Probe){number, h, w};
+}
+
+// A piece is made of whole probes, so that no two pieces name the same.
 INLINE void measure_taps(Measure *own, const Extents extents, __global const REAL *taps, int piece)
 {
-    const int length = CEIL_DIV(ALL_TAPS, PROBES), first = piece * length;
-    const int count = min((int)ALL_TAPS - first, length);
-    SHARE(i, count) {
-        const REAL size = fabs(taps[first + i]);
-        own->has_wild |= !IS_TAME(size);
-        own->sum += size;
-        own->place = size > own->most ? first + i : own->place;
-        own->most = max(own->most, size);
+    const int all_probes = TAPS_D * TAPS_H * CEIL_DIV(TAPS_W, PROBE_TAPS), length = CEIL_DIV(all_probes, PROBES);
+    SHARE(i, min(all_probes - piece * length, length)) {
+        const Probe probe = probe_of(extents, piece * length + i);
+        Measure found = {.place = piece * length + i};
+        REAL sizes[PROBE_TAPS];
+        UNROLL(k, PROBE_TAPS)
+            sizes[k] = probe.w + k < TAPS_W ? fabs(taps[(probe.d * TAPS_H + probe.h) * TAPS_W + probe.w + k]) : 0;
+        UNROLL(k, PROBE_TAPS) {
+            found.has_wild |= !IS_TAME(sizes[k]);
+            found.sum += sizes[k];
+            found.most = max(found.most, sizes[k]);
+        }
+        const REAL scale = 1 / max(found.most, LEAST_NORMAL);
+        UNROLL(k, PROBE_TAPS) found.norm += (sizes[k] * scale) * (sizes[k] * scale);
+        found.norm = sqrt(found.norm) / scale;
+        add_onto(own, found);
     }
-    const REAL scale = 1 / max(own->most, LEAST_NORMAL);
-    SHARE(i, count)
-        own->norm += (taps[first + i] * scale) * (taps[first + i] * scale);
-    own->norm = sqrt(own->norm) / scale;
+}
+
+// The sizes of all a work-group's items. A CPU reads them in the order of memory, before it measures any.
+typedef VECTOR Sizes[LANES == 1 ? 1 : SPAN * STRANDS][TURNS];
+
+INLINE void read_span(Sizes sizes, const Extents extents, __global const SOURCE *input, SHARED const Line *lines,
+                      REAL outside)
+{
+    KEEP_LOOP for (int row = 0; row < TURNS; row += CELL_W)
+        KEEP_LOOP for (int cell = 0; cell < SPAN; ++cell)
+            KEEP_LOOP for (int turn = row; turn < row + CELL_W; ++turn) {
+                const Line line = lines[cell * TURNS + turn];
+                const INDEX col = line.w - BEFORE_W;
+                if (line.filled == COLUMNS && is_inside(extents, line, COLUMNS))
+                    UNROLL(i, STRANDS)
+                        sizes[cell * STRANDS + i][turn] = fabs(load_lanes_of(input + line.input + col + i * LANES));
+                else
+                    KEEP_LOOP for (int i = 0; i < STRANDS; ++i)
+                        sizes[cell * STRANDS + i][turn] = fabs(read_lanes(extents, input, line, i * LANES, 1, outside));
+            }
+}
+
+INLINE void read_strand(VECTOR sizes[TURNS], const Extents extents, __global const SOURCE *input,
+                        SHARED const Line *lines, int column, REAL outside)
+{
+    Fetched fetched[TURNS];
+    UNROLL(turn, TURNS) fetched[turn] = fetch_item(extents, input, lines[turn], column);
+    UNROLL(turn, TURNS) sizes[turn] = fabs(value_of(fetched[turn], outside));
 }
 
 // `words` are the strand's first of each kind, SPAN_COLUMNS apart.
-INLINE void measure_strand(Measure *own, SHARED uint *words, const Extents extents, __global const SOURCE *input,
-                           SHARED const Line *lines, int column, REAL outside)
+INLINE void measure_strand(Measure *own, SHARED uint *words, VECTOR sizes[TURNS])
 {
-    VECTOR sizes[TURNS];
-    int count = 0;
-#if LANES == 1
-    Fetched fetched[TURNS];
-    UNROLL(turn, TURNS) fetched[turn] = fetch_item(extents, input, lines[turn], column);
-    UNROLL(turn, TURNS) {
-        sizes[turn] = fabs(value_of(fetched[turn], outside));
-        count += fetched[turn].is_read;
-    }
-#else
-    KEEP_LOOP for (int turn = 0; turn < TURNS; ++turn) {
-        const Line line = lines[turn];
-        sizes[turn] = fabs(read_lanes(extents, input, line, column, 1, outside));
-        count += column < line.filled && !line.is_constant && within(line.w + column - BEFORE_W, IN_W);
-    }
-#endif
     VECTOR_OF(uint, LANES) nonzero = 0, wild = 0;
     VECTOR most = 0, sum = 0, squares = 0;
     UNROLL(turn, TURNS) {
@@ -97,7 +119,7 @@ INLINE void measure_strand(Measure *own, SHARED uint *words, const Extents exten
     store_vector(nonzero, 0, words + NONZERO * SPAN_COLUMNS);
     store_vector(wild, 0, words + WILD * SPAN_COLUMNS);
 
-    Measure found = {.count = count * LANES};
+    Measure found = {0};
     UNROLL(i, LANES) found.most = max(found.most, LANE(most, i));
     const REAL scale = 1 / max(found.most, LEAST_NORMAL);
     UNROLL(turn, TURNS) squares = (sizes[turn] * scale) * (sizes[turn] * scale) + squares;
@@ -110,7 +132,7 @@ INLINE void measure_strand(Measure *own, SHARED uint *words, const Extents exten
     }
     found.norm = sqrt(found.norm) / scale;
     found.nonzero = nonzeros;
-    found.count -= wilds;
+    found.count = -wilds;
     found.has_wild = wilds > 0;
     add_onto(own, found);
 }
@@ -127,15 +149,26 @@ BLOCK_KERNEL void survey(const Extents extents, __global const SOURCE *restrict 
     if (number < PROBES) {
         measure_taps(&own, extents, taps + FIRST_TAP, number);
     } else {
+        Corner at;
         SHARE(i, SPAN * TURNS) {
-            const Corner at = corner_of(extents, first_cell + i / TURNS, IN_CELLS_D, IN_CELLS_H, IN_CELLS_W);
             const int turn = i % TURNS;
-            lines[i] = line_at(extents, at, at.d + TURN_D(turn), at.h + TURN_H(turn), at.w + TURN_W(turn));
+            if (GROUP_SIZE > 1 || turn == 0)
+                at = corner_of(extents, first_cell + i / TURNS, IN_CELLS_D, IN_CELLS_H, IN_CELLS_W);
+            const Line line = line_at(extents, at, at.d + TURN_D(turn), at.h + TURN_H(turn), at.w + TURN_W(turn));
+            const INDEX inside = min(line.w + line.filled, BEFORE_W + IN_W) - max(line.w, BEFORE_W);
+            own.count += line.is_constant ? 0 : MODE_W == CONSTANT ? max(inside, (INDEX)0) : line.filled;
+            lines[i] = line;
         }
         SYNC();
-        SHARE(strand, SPAN * STRANDS)
-            measure_strand(&own, marks + strand * LANES, extents, input, lines + strand / STRANDS * TURNS,
-                           strand % STRANDS * LANES, taps[OUTSIDE_AT]);
+        Sizes sizes;
+        if (LANES > 1)
+            read_span(sizes, extents, input, lines, taps[OUTSIDE_AT]);
+        SHARE(strand, SPAN * STRANDS) {
+            if (LANES == 1)
+                read_strand(sizes[0], extents, input, lines + strand / COLUMNS * TURNS, strand % COLUMNS,
+                            taps[OUTSIDE_AT]);
+            measure_strand(&own, marks + strand * LANES, sizes[LANES == 1 ? 0 : strand]);
+        }
         SYNC();
         SHARE(i, KINDS * SPAN_COLUMNS) {
             const int kind = i / SPAN_COLUMNS, cell = i / COLUMNS % SPAN;
@@ -187,7 +220,7 @@ BLOCK_KERNEL void judge(const Extents extents, __global const Measure *restrict 
         _Pragma("unroll 8") for (int other = 0; other < PROBES; ++other)
             rank += (sizes[other] > sizes[i]) | ((sizes[other] == sizes[i]) & (other < i));
         const int place = measures[i].place;
-        verdict->probes[rank] = (Probe){place / TAPS_W / TAPS_H, place / TAPS_W % TAPS_H, place % TAPS_W, sizes[i]};
+        verdict->probes[rank] = sizes[i] > 0 ? probe_of(extents, place) : (Probe){-1};
     }
     if (get_local_id(0) > 0)
         return;
