@@ -14,6 +14,7 @@
 #include "outputs.cl"
 
 #define FEW_PROBES 2
+#define WINDOW_VECTORS CEIL_DIV(PROBE_TAPS + LANES - 1, LANES)
 #define LOWEST_BIT(bits) (8 * (int)sizeof(bits) - 1 - (int)clz((bits) & -(bits)))
 #define EACH_BIT(type, bit, bits) \
     KEEP_LOOP for (type left = (bits), bit; left && (bit = LOWEST_BIT(left), 1); left &= left - 1)
@@ -98,27 +99,41 @@ INLINE uint doubtful_turns(const Extents extents, Strand strand, __global const 
     return turns & strand.turns;
 }
 
+INLINE Line line_under(const Extents extents, Strand strand, int turn, Probe probe)
+{
+    const Corner at = strand.corner;
+    return line_at(extents, at, at.d + TURN_D(turn) + probe.d, at.h + TURN_H(turn) + probe.h,
+                   at.w + TURN_W(turn) + probe.w);
+}
+
 // The sum of |tap * value| over a probe, in the windows of a turn.
 INLINE VECTOR probed(const Extents extents, Strand strand, int turn, Probe probe)
 {
-    const Corner at = strand.corner;
-    const Line line = line_at(extents, at, at.d + TURN_D(turn) + probe.d, at.h + TURN_H(turn) + probe.h,
-                              at.w + TURN_W(turn) + probe.w);
+    const Line line = line_under(extents, strand, turn, probe);
     __global const REAL *taps = strand.taps + (probe.d * TAPS_H + probe.h) * TAPS_W + probe.w;
-    const INDEX col = line.w - BEFORE_W;
-    VECTOR sizes = 0;
-    if (is_inside(extents, line, PROBE_TAPS + LANES - 1)) {
-        UNROLL(i, PROBE_TAPS) {
-            const REAL tap = probe.w + i < TAPS_W ? taps[i] : 0;
-            const VECTOR values = load_lanes_of(strand.input + line.input + col + i);
-            sizes += tap != 0 ? fabs(tap * values) : 0;
-        }
-        return sizes;
+    VECTOR window[WINDOW_VECTORS], sizes = 0;
+    if (is_inside(extents, line, WINDOW_VECTORS * LANES))
+        UNROLL(i, WINDOW_VECTORS)
+            window[i] = load_lanes_of(strand.input + line.input + line.w - BEFORE_W + i * LANES);
+    else
+        UNROLL(i, WINDOW_VECTORS)
+            window[i] = read_lanes(extents, strand.input, line, i * LANES, 1, strand.outside);
+    UNROLL(i, PROBE_TAPS) {
+        const REAL tap = probe.w + i < TAPS_W ? taps[i] : 0;
+        sizes += tap != 0 ? fabs(tap * load_vector(0, (REAL *)window + i)) : 0;
     }
-    KEEP_LOOP for (int i = 0; i < min(TAPS_W - probe.w, (INDEX)PROBE_TAPS); ++i)
-        if (taps[i] != 0)
-            sizes += fabs(taps[i] * read_lanes(extents, strand.input, line, i, 1, strand.outside));
     return sizes;
+}
+
+// Probes lie far apart, and a CPU would wait for each in turn.
+INLINE void prefetch_probes(const Extents extents, Strand strand, uint turns, __global const Probe *probes)
+{
+    EACH_BIT(uint, turn, LANES > 1 ? turns : 0)
+        UNROLL(number, FEW_PROBES) if (probes[number].d >= 0) {
+            const Line line = line_under(extents, strand, turn, probes[number]);
+            if (is_inside(extents, line, WINDOW_VECTORS * LANES))
+                prefetch(strand.input + line.input + line.w - BEFORE_W, WINDOW_VECTORS * LANES);
+        }
 }
 
 // Whether so many probes prove a turn's outputs. Those that overflowed have no proof.
@@ -148,7 +163,9 @@ BLOCK_KERNEL void check(const Extents extents, __global const SOURCE *restrict i
     if (!narrow->is_open || is_above_doubt(narrow, enough))
         return;
     const Strand strand = own_strand(extents, input, taps);
-    EACH_BIT(uint, turn, doubtful_turns(extents, strand, sums, enough)) {
+    const uint doubtful = doubtful_turns(extents, strand, sums, enough);
+    prefetch_probes(extents, strand, doubtful, verdict->probes);
+    EACH_BIT(uint, turn, doubtful) {
         const VECTOR values = load_sums(extents, strand, sums, turn);
         if (enough < INFINITY && is_proven(extents, strand, turn, values, enough, verdict->probes, 4 * FEW_PROBES))
             continue;
