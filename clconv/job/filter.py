@@ -66,4 +66,5 @@ def whole_taps(problem: Filter, kernel: Array, flips: bool, outside: float) -> A
     with converting("kernel or --cval", problem.real):
         weights[:-1] = kernel.reshape(-1)[:: -1 if flips else 1]
         weights[-1] = np.float64(outside)
+    weights.flags.writeable = False
     return weights

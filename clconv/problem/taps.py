@@ -87,20 +87,29 @@ def bell(sigma: float, order: int, radius: int) -> Values:
     return np.asarray(taps / sigma**order)
 
 
+def least_size(kernel: NDArray[Any]) -> float:
+    """With no array of all sizes, whose fresh memory would take longest.
+
+    As signed and as unsigned integers, the least are the bits of the floats nearest to zero on either side.
+    """
+    views = kernel.view(f"i{kernel.itemsize}"), kernel.view(f"u{kernel.itemsize}")
+    return float(np.fmin(*(abs(each.min().view(kernel.dtype)) for each in views)))
+
+
 def traits_of(kernel: NDArray[Any]) -> tuple[bool, ...] | None:
     """All that a problem with a float output takes from the values of a kernel that is plainly no outer product.
 
     That is whether it has zeros in each type. Four taps in its middle show most kernels to be none.
     """
     kernel = kernel.squeeze()
-    if kernel.dtype.kind != "f":
+    if kernel.dtype not in (np.float32, np.float64):
         return None
     if kernel.ndim > 1:
         first, *middle, last = (extent // 2 for extent in kernel.shape)
         (a, b), (c, d) = kernel[first - 1 : first + 1, *middle, last - 1 : last + 1].tolist()
         if not abs(a * d - b * c) > PLAINLY * abs(a * d):
             return None
-    least = float(abs(kernel).min())
+    least = least_size(kernel)
     return least >= LEAST_NORMALS[0], least >= LEAST_NORMALS[1]
 
 

@@ -81,7 +81,7 @@ BLOCK_KERNEL void add_tallies(const Extents extents, __global const Tally *restr
     SHARED Tally shared[GROUP_SIZE];
     Tally tally = {0};
     Wide sum = 0, cells = 0;
-    SHARE(i, count) {
+    _Pragma("unroll 8") for (INDEX i = get_local_id(0); i < count; i += GROUP_SIZE) {
         const Tally next = tallies[get_group_id(0) * count + i];
         add_onto(&tally, next);
         sum += next.sum;

@@ -40,30 +40,23 @@ INLINE INDEX stand_in(INDEX position, INDEX size, int mode)
     return phase < size ? phase : period - (mode == REFLECT) - phase;
 }
 
-// An item on its way from memory. A GPU fetches many before it waits for the value of one.
-typedef struct {
-    SOURCE item;
-    bool is_read, is_filled;
-} Fetched;
-
-INLINE Fetched fetch_item(const Extents extents, __global const SOURCE *input, Line line, int w)
+INLINE REAL widened(SOURCE item)
 {
-    const INDEX col = stand_in(line.w - BEFORE_W + w, IN_W, MODE_W);
-    const bool is_filled = w < line.filled, is_read = is_filled & !line.is_constant & (col >= 0);
-    return (Fetched){is_read ? input[line.input + col * IN_PITCH_W] : 0, is_read, is_filled};
+    return WIDEN_ONE(item);
 }
 
-INLINE REAL value_of(Fetched fetched, REAL outside)
+INLINE REAL read_item(const Extents extents, __global const SOURCE *input, Line line, int w, REAL outside)
 {
-    const SOURCE item = fetched.item;
-    return fetched.is_read ? (REAL)WIDEN_ONE(item) : fetched.is_filled ? outside : 0;
+    const INDEX col = stand_in(line.w - BEFORE_W + w, IN_W, MODE_W);
+    if (w >= line.filled)
+        return 0;
+    return line.is_constant || col < 0 ? outside : widened(input[line.input + col * IN_PITCH_W]);
 }
 
 INLINE VECTOR load_lanes_of(__global const SOURCE *from)
 {
 #if LANES == 1
-    const SOURCE item = *from;
-    return WIDEN_ONE(item);
+    return widened(*from);
 #else
     return JOIN(convert_, VECTOR)(LOAD_LANES(from));
 #endif
@@ -74,7 +67,7 @@ INLINE VECTOR read_lanes(const Extents extents, __global const SOURCE *input, Li
                          REAL outside)
 {
 #if LANES == 1
-    return value_of(fetch_item(extents, input, line, w), outside);
+    return read_item(extents, input, line, w, outside);
 #else
     const INDEX col = line.w + w - BEFORE_W;
     if (w >= line.filled)
@@ -87,7 +80,7 @@ INLINE VECTOR read_lanes(const Extents extents, __global const SOURCE *input, Li
     }
     REAL items[LANES];
     KEEP_LOOP for (int i = 0; i < LANES; ++i)
-        items[i] = value_of(fetch_item(extents, input, line, w + i * spacing), outside);
+        items[i] = read_item(extents, input, line, w + i * spacing, outside);
     return load_vector(0, items);
 #endif
 }

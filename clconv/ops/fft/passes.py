@@ -215,7 +215,7 @@ class Passes:
             kernel,
             "transform",
             {**transform.defines, "INDEX": self.index},
-            {**extents, "TWIDDLES_AT": self._twiddles_before(axis)},
+            {**extents, "TWIDDLES_AT": self._twiddles_before(axis), "ZERO": 0},
             (self.gate, self.workspace, self.twiddles),
             groups,
             transform.group_size,

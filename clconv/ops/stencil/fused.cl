@@ -68,17 +68,19 @@ BLOCK_KERNEL void filter(const Extents extents, __global const SOURCE *restrict 
     fill_line(lines + SLIDE_VECTORS, SLIDE_VECTORS, taps + FACTOR_H, 0, TAPS_H);
     fill_line(lines + 2 * SLIDE_VECTORS, DEPTH_VECTORS, taps + FACTOR_D, CHUNK_D - TAPS_D, TAPS_D);
 
-    INDEX sources[LOADS], plane = plane_offset(extents, corner.d);
+    INDEX sources[LOADS], planes[AHEAD];
     find_sources(sources, extents, rows, cols, corner.h, corner.col);
-    SOURCE items[LOADS];
-    fetch(items, input, plane, sources);
+    SOURCE items[AHEAD][LOADS];
+    UNROLL(slot, AHEAD) fetch(items[slot], input, planes[slot] = plane_offset(extents, corner.d + slot), sources);
 
     REAL sums[CHUNK_D][RUN] = {{0}}, values[ROW_RUN];
     uint count = 0;
-    KEEP_LOOP for (INDEX layer = 0; layer < layers; ++layer) {
-        fill_tile(tile, items, plane, sources, outside);
-        if (layer + 1 < layers)
-            fetch(items, input, plane = plane_offset(extents, corner.d + layer + 1), sources);
+    KEEP_LOOP for (INDEX start = 0; start < layers; start += AHEAD)
+    UNROLL(slot, AHEAD) if (start + slot < layers) {
+        const INDEX layer = start + slot;
+        fill_tile(tile, items[slot], planes[slot], sources, outside);
+        if (layer + AHEAD < layers)
+            fetch(items[slot], input, planes[slot] = plane_offset(extents, corner.d + layer + AHEAD), sources);
         barrier(CLK_LOCAL_MEM_FENCE);
         KEEP_LOOP for (uint run = get_local_id(0); run < TILE_ROWS * TILE_W / ROW_RUN; run += GROUP_SIZE) {
             const uint y = run % TILE_ROWS, x = run / TILE_ROWS / GAP * ROW_RUN * GAP + run / TILE_ROWS % GAP;

@@ -54,6 +54,7 @@ class GpuFusion:
     lanes: int
     run: int
     row_run: int
+    ahead: int = 1
 
     def __str__(self) -> str:
         return f"{self.items} items, {self.lanes} across, runs of {self.row_run} and {self.run}"
@@ -78,7 +79,7 @@ class GpuFusion:
         defines = {
             **{"TILE_H": rows, "TILE_W": cols, "TILE_PITCH": in_cols | 1, "DOWN_FIRST": 0, "ADDS_APART": 0},
             **{"CHUNK_D": chunk_d, "CHUNK_H": slide, "CHUNK_W": slide, "SLIDE": slide},
-            **{"RUN": run, "ROW_RUN": self.row_run, "SURE_TAPS": sure},
+            **{"AHEAD": self.ahead, "RUN": run, "ROW_RUN": self.row_run, "SURE_TAPS": sure},
         }
         layers, loads = planes + view.taps[0] - 1, ceil_div(in_rows * in_cols, group)
         runs = 1 + ceil(in_rows / rows)

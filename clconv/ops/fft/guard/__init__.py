@@ -23,6 +23,7 @@ CELLS = (4, 8, COLUMNS), (1, 32, COLUMNS), (1, 4, 8 * COLUMNS), (1, 1, 32 * COLU
 WALKING = 0.02  # what each cell under a window costs an output, beside being in a cell itself
 SPARSE_TERMS = 24  # for each output, up to which plain sums are quicker than transforms
 LEAST_FLUSH = 256
+GROUP_SIZES = {"survey": 256, "mend": 256}
 GATE_BYTES = 16
 NARROW, WIDE = Buffer("narrow gate", GATE_BYTES), Buffer("wide gate", GATE_BYTES)
 
@@ -96,7 +97,7 @@ class Guard:
             "words": cells * KINDS * COLUMNS * 4,
             "masks": cells * KINDS * 8,
             "measures": (PROBES + cells // SPAN) * (5 * size + 8),
-            "verdict": 8 + 3 * size + PROBES * 12,
+            "verdict": 8 + 3 * size + PROBES * 16,
         }
         if self.problem.dtype != self.problem.real:
             sizes["sums"] = prod(self.problem.output_shape) * size
@@ -131,14 +132,20 @@ class Guard:
             "SAMPLE": min(SPAN * prod(map(min, padded, self.cell)), prod(padded), block_items),
             "MOST_NONZERO": min(SPARSE_TERMS * prod(self.problem.output_shape) // terms, 2**30),
         }
-        items = SPAN * COLUMNS * TURNS / self._group_size
+        items = SPAN * COLUMNS * TURNS / self._group_size("survey")
         work = Work(0, items * self._item_instructions, 4, 64, self.input.buffer.nbytes + own["words"].nbytes)
         arguments = self.input.buffer, self.taps.buffer, own["words"], own["masks"], own["measures"]
-        judging = Work(0, 40 * measures / self._group_size, 8, 32, own["measures"].nbytes)
+        judging = Work(0, 40 * measures / self._group_size("survey"), 8, 32, own["measures"].nbytes)
         return [
             self._launch("survey", "survey", {}, extents, arguments, measures, work),
             self._launch(
-                "survey", "judge", {}, extents, (own["measures"], own["verdict"], narrow, WIDE), 1, judging
+                "survey",
+                "judge",
+                {},
+                extents,
+                (self.taps.buffer, own["measures"], own["verdict"], narrow, WIDE),
+                1,
+                judging,
             ),
         ]
 
@@ -159,7 +166,7 @@ class Guard:
             output_defines(problem.dtype, problem.clips),
             {"FLUSH": max(LEAST_FLUSH, isqrt(prod(problem.weight_shape)))},
             (self.input.buffer, self.taps.buffer, self.buffers["verdict"], *arguments),
-            ceil_div(strands, self._group_size),
+            ceil_div(strands, self._group_size("mend")),
             Work(0, 20 + bool(nbytes) * TURNS * self._lanes * self._item_instructions, 1, 64, nbytes),
         )
 
@@ -167,9 +174,8 @@ class Guard:
     def _lanes(self) -> int:
         return lanes_for(self.device, self.problem.real) if takes_panels(self.device) else 1
 
-    @property
-    def _group_size(self) -> int:
-        return 1 if takes_panels(self.device) else min(SPAN * COLUMNS, self.device.max_group_size)
+    def _group_size(self, file: str) -> int:
+        return 1 if takes_panels(self.device) else min(GROUP_SIZES[file], self.device.max_group_size)
 
     @property
     def _item_instructions(self) -> float:
@@ -185,12 +191,16 @@ class Guard:
         groups: int,
         work: Work,
     ) -> Launch:
+        group_size = self._group_size(file)
         real, (planes, rows, cols) = c_type(self.problem.real), self.cell
         sizes = per_axis("CELL", (planes, rows, cols // COLUMNS)) | {"SPAN": SPAN, "PROBES": PROBES}
         types = {"REAL": real, "TAP": real, "INDEX": self.index, "LANES": self._lanes, **self.input.defines}
-        local_bytes = SPAN * (TURNS * 40 + KINDS * COLUMNS * 4) + self._group_size * (
-            9 * self.problem.sum_bytes + 8
-        )
+        if file == "survey":
+            local_bytes = SPAN * (TURNS * 40 + KINDS * COLUMNS * 4) + group_size * (
+                9 * self.problem.sum_bytes + 8
+            )
+        else:
+            local_bytes = group_size * (2 * TURNS + 6 * (4 if self.index == "int" else 8)) + 16
         return Launch(
             f"fft/guard/{file}.cl",
             kernel,
@@ -199,9 +209,9 @@ class Guard:
             {**self._extents, **extents},
             arguments,
             groups,
-            self._group_size,
+            group_size,
             work,
-            local_bytes * (file == "survey" and self._group_size > 1),
+            local_bytes * (group_size > 1 and kernel != "mend"),
             specialises=False,
         )
 

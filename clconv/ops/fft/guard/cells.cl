@@ -19,6 +19,7 @@
 #define COLUMNS 64
 #define STRANDS (COLUMNS / LANES)
 #define TURNS 32
+#define BATCH 16  // of turns, whose loads are under way at once
 #define PROBE_TAPS 16
 #define TURN_D(turn) ((turn) / (CELL_H * CELL_W))
 #define TURN_H(turn) ((turn) / CELL_W % CELL_H)
@@ -30,6 +31,7 @@ enum { NONZERO, WILD, KINDS };
 // Rows of taps are cut into *probes* of up to PROBE_TAPS. This is where one starts; `d` is negative for none.
 typedef struct {
     int d, h, w;
+    uint large;  // a bit for each tap that is worth a load of its own
 } Probe;
 
 // What the survey concludes. `wide_enough` and `narrow_enough` are the least sums of a window's magnitudes for
@@ -74,6 +76,12 @@ INLINE Line line_at(const Extents extents, Corner corner, INDEX d, INDEX h, INDE
     };
 }
 
+// Of a probe's tap, or 0 past the end of its row.
+INLINE REAL tap_size(const Extents extents, __global const REAL *taps, Probe probe, int i)
+{
+    return probe.w + i < TAPS_W ? fabs(taps[(probe.d * TAPS_H + probe.h) * TAPS_W + probe.w + i]) : 0;
+}
+
 // Whether so many of a line's first items are neighbours in the input.
 INLINE bool is_inside(const Extents extents, Line line, int count)
 {
@@ -82,9 +90,11 @@ INLINE bool is_inside(const Extents extents, Line line, int count)
 
 // A comparison's lanes are -1 where it holds, but that of two numbers is 1.
 #if LANES == 1
+#define LARGER(a, b) fmax(a, b)
 #define ALL(holds) (holds)
 #define BITS(holds, bit) ((holds) ? (bit) : 0)
 #else
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define ALL(holds) all(holds)
 #define BITS(holds, bit) (AS(uint, LANES)(CONVERT(int, LANES)(holds)) & (bit))
 #endif

@@ -14,6 +14,7 @@
 #include "outputs.cl"
 
 #define FEW_PROBES 2
+#define CELLS_AT_ONCE (CELL_H > 1 ? 6 : 1)
 #define WINDOW_VECTORS CEIL_DIV(PROBE_TAPS + LANES - 1, LANES)
 #define LOWEST_BIT(bits) (8 * (int)sizeof(bits) - 1 - (int)clz((bits) & -(bits)))
 #define EACH_BIT(type, bit, bits) \
@@ -76,7 +77,7 @@ INLINE uint store_sums(const Extents extents, Strand strand, __global TARGET *ou
         return 0;
 #endif
     uint count = 0;
-    KEEP_LOOP for (int i = 0; i < lanes_of(extents, strand, turn); ++i)
+    for (int i = 0; i < lanes_of(extents, strand, turn); ++i)
         if (store_output(output + first + i * OUT_PITCH_W, LANE(values, i)))
             count += counts_as_clipped(clipped, first + i * OUT_PITCH_W, LANE(values, i));
     return count;
@@ -90,12 +91,12 @@ INLINE bool is_above_doubt(__global const Gate *gate, REAL enough)
 
 INLINE uint doubtful_turns(const Extents extents, Strand strand, __global const REAL *sums, REAL enough)
 {
-    VECTOR sizes[TURNS];
-    UNROLL(turn, TURNS)
-        sizes[turn] = strand.turns >> turn & 1 ? load_sums(extents, strand, sums, turn) : 0;
     uint turns = 0;
-    UNROLL(turn, TURNS)
-        turns |= (uint)!ALL((fabs(sizes[turn]) >= enough) & isfinite(sizes[turn])) << turn;
+    KEEP_LOOP for (uint first = 0; first < TURNS; first += BATCH) {
+        VECTOR values[BATCH];
+        UNROLL(i, BATCH) values[i] = strand.turns >> (first + i) & 1 ? load_sums(extents, strand, sums, first + i) : 0;
+        UNROLL(i, BATCH) turns |= (uint)!ALL((fabs(values[i]) >= enough) & isfinite(values[i])) << (first + i);
+    }
     return turns & strand.turns;
 }
 
@@ -110,16 +111,17 @@ INLINE Line line_under(const Extents extents, Strand strand, int turn, Probe pro
 INLINE VECTOR probed(const Extents extents, Strand strand, int turn, Probe probe)
 {
     const Line line = line_under(extents, strand, turn, probe);
-    __global const REAL *taps = strand.taps + (probe.d * TAPS_H + probe.h) * TAPS_W + probe.w;
     VECTOR window[WINDOW_VECTORS], sizes = 0;
+    const uint wanted = LANES == 1 ? probe.large : UINT_MAX;
+    __global const SOURCE *input = strand.input;
     if (is_inside(extents, line, WINDOW_VECTORS * LANES))
         UNROLL(i, WINDOW_VECTORS)
-            window[i] = load_lanes_of(strand.input + line.input + line.w - BEFORE_W + i * LANES);
+            window[i] = wanted >> i & 1 ? load_lanes_of(input + (line.input + line.w - BEFORE_W) + i * LANES) : 0;
     else
         UNROLL(i, WINDOW_VECTORS)
-            window[i] = read_lanes(extents, strand.input, line, i * LANES, 1, strand.outside);
+            window[i] = wanted >> i & 1 ? read_lanes(extents, input, line, i * LANES, 1, strand.outside) : 0;
     UNROLL(i, PROBE_TAPS) {
-        const REAL tap = probe.w + i < TAPS_W ? taps[i] : 0;
+        const REAL tap = tap_size(extents, strand.taps, probe, i);
         sizes += tap != 0 ? fabs(tap * load_vector(0, (REAL *)window + i)) : 0;
     }
     return sizes;
@@ -136,19 +138,19 @@ INLINE void prefetch_probes(const Extents extents, Strand strand, uint turns, __
         }
 }
 
-// Whether so many probes prove a turn's outputs. Those that overflowed have no proof.
-INLINE bool is_proven(const Extents extents, Strand strand, int turn, VECTOR values, REAL enough,
-                      __global const Probe *probes, int count)
+// For finite values. A term that is NaN will spoil its output, which then needs no proof.
+INLINE bool is_proven(VECTOR values, VECTOR sizes, REAL enough)
 {
-    if (!ALL(isfinite(values)))
-        return false;
-    VECTOR sizes = 0;
-    KEEP_LOOP for (int number = 0; number < count && probes[number].d >= 0; ++number) {
-        sizes += probed(extents, strand, turn, probes[number]);
-        if (ALL(!(sizes < enough) | (fabs(values) >= enough)))
-            return true;
-    }
-    return false;
+    return ALL(!(sizes < enough) | (fabs(values) >= enough));
+}
+
+INLINE uint reserve(SHARED uint *count, uint more)
+{
+#if GROUP_SIZE == 1
+    return (*count += more) - more;
+#else
+    return atomic_add(count, more);
+#endif
 }
 
 // Rounding errors spread in four ways, and each has its term: over the whole block; from a bright item to a
@@ -158,23 +160,38 @@ BLOCK_KERNEL void check(const Extents extents, __global const SOURCE *restrict i
                         __global const Gate *restrict narrow, __global Gate *restrict wide,
                         __global const REAL *restrict sums)
 {
+    SHARED Corner corners[GROUP_SIZE];
+    SHARED ushort queue[GROUP_SIZE * TURNS];
+    SHARED uint queued;
     const REAL enough = verdict->narrow_enough + GAIN_DOUBT * verdict->mean * sqrt(as_float(narrow->most_gain))
                       + OUTPUT_DOUBT * as_float(narrow->most_output);
     if (!narrow->is_open || is_above_doubt(narrow, enough))
         return;
-    const Strand strand = own_strand(extents, input, taps);
+    Strand strand = own_strand(extents, input, taps);
+    corners[get_local_id(0)] = strand.corner;
+    if (get_local_id(0) == 0)
+        queued = 0;
+    SYNC();
+
+    // The few doubtful outputs are shared out evenly.
     const uint doubtful = doubtful_turns(extents, strand, sums, enough);
     prefetch_probes(extents, strand, doubtful, verdict->probes);
-    EACH_BIT(uint, turn, doubtful) {
+    uint place = doubtful ? reserve(&queued, popcount(doubtful)) : 0;
+    EACH_BIT(uint, turn, doubtful)
+        queue[place++] = get_local_id(0) * TURNS + turn;
+    SYNC();
+    SHARE(i, (int)queued) {
+        const int turn = queue[i] % TURNS;
+        strand.corner = corners[queue[i] / TURNS];
         const VECTOR values = load_sums(extents, strand, sums, turn);
-        if (enough < INFINITY && is_proven(extents, strand, turn, values, enough, verdict->probes, 4 * FEW_PROBES))
-            continue;
-        // All probes take long, and are not worth it once another output has failed.
-        if (atomic_or(&wide->is_open, 0))
-            return;
-        if (!(enough < INFINITY && is_proven(extents, strand, turn, values, enough, verdict->probes, PROBES))) {
-            atomic_or(&wide->is_open, 1);
-            return;
+        const bool is_finite = ALL(isfinite(values)) && enough < INFINITY;
+        VECTOR sizes = 0;
+        KEEP_LOOP for (int number = 0; !is_finite || !is_proven(values, sizes, enough); ++number) {
+            const bool fails = !is_finite || number == PROBES || verdict->probes[number].d < 0;
+            // All probes take long, and are not worth it once another output has failed.
+            if ((fails || number == 4 * FEW_PROBES) && (atomic_or(&wide->is_open, fails) || fails))
+                return;
+            sizes += probed(extents, strand, turn, verdict->probes[number]);
         }
     }
 }
@@ -201,9 +218,10 @@ INLINE VECTOR taps_at(const Extents extents, Strand strand, INDEX row, INDEX at)
 INLINE void add_terms(VECTOR sums[TURNS], const Extents extents, Strand strand, INDEX d, INDEX h, INDEX w,
                       REAL value)
 {
-    const INDEX first_row = (d * TAPS_H + h) * TAPS_W;
+    INDEX plane = (d * TAPS_H + h) * TAPS_W, row = plane;
     UNROLL(turn, TURNS) {
-        const INDEX row = first_row - (TURN_D(turn) * TAPS_H + TURN_H(turn)) * TAPS_W;
+        if (turn && turn % CELL_W == 0)
+            row = TURN_H(turn) ? row - TAPS_W : (plane -= TAPS_H * TAPS_W);
         const INDEX at = w - TURN_W(turn) - (LANES - 1);
         const bool meets = within(d - TURN_D(turn), TAPS_D) & within(h - TURN_H(turn), TAPS_H)
                          & within(at + LANES - 1, TAPS_W + LANES - 1);
@@ -228,12 +246,21 @@ typedef struct {
 INLINE Reach reach_of(const Extents extents, uint turns)
 {
     int3 first = INT_MAX, last = 0;
-    EACH_BIT(uint, turn, turns) {
+    // Most strands want all, and the first and the last span those.
+    EACH_BIT(uint, turn, turns == UINT_MAX ? 0x80000001 : turns) {
         const int3 own = (int3)(TURN_W(turn), TURN_H(turn), TURN_D(turn));
         first = min(first, own);
         last = max(last, own);
     }
     return (Reach){first, last + (int3)(TAPS_W + LANES - 1, TAPS_H, TAPS_D)};
+}
+
+// The columns of a cell that starts so far from the strand, if they may be within its reach.
+INLINE ulong columns_within(Reach reach, INDEX apart)
+{
+    const int first = clamp(reach.first.x - apart, (INDEX)0, (INDEX)COLUMNS - 1);
+    const int end = clamp(reach.end.x - apart, (INDEX)1, (INDEX)COLUMNS);
+    return CELL_W > 1 ? ULONG_MAX : ULONG_MAX << first & ULONG_MAX >> (COLUMNS - end);
 }
 
 // Add to `totals` the terms of all values of a kind, for these turns at least. With null `words`, of all values.
@@ -242,24 +269,31 @@ INLINE void sweep(VECTOR totals[TURNS], const Extents extents, Strand strand, ui
 {
     const Corner at = strand.corner;
     const Reach reach = reach_of(extents, turns);
-    const INDEX cell_cols = CELL_W * COLUMNS;
-    const INDEX end_d = min(at.d + reach.end.z, END_D), end_h = min(at.h + reach.end.y, END_H);
-    const INDEX end_w = min(at.w + reach.end.x, END_W), first_w = (at.w + reach.first.x) / cell_cols;
+    const INDEX cell_cols = CELL_W * COLUMNS, pitch = IN_CELLS_W * KINDS;
+    const INDEX end_d = CEIL_DIV(min(at.d + reach.end.z, END_D), CELL_D);
+    const INDEX end_h = CEIL_DIV(min(at.h + reach.end.y, END_H), CELL_H);
+    const INDEX end_w = CEIL_DIV(min(at.w + reach.end.x, END_W), cell_cols);
     VECTOR sums[TURNS] = {0};
     int pending = 0;
-    KEEP_LOOP for (INDEX d = (at.d + reach.first.z) / CELL_D; d * CELL_D < end_d; ++d)
-    KEEP_LOOP for (INDEX h = (at.h + reach.first.y) / CELL_H; h * CELL_H < end_h; ++h)
-    KEEP_LOOP for (INDEX w = first_w; w * cell_cols < end_w; ++w) {
-        const INDEX marks = (((at.image * IN_CELLS_D + d) * IN_CELLS_H + h) * IN_CELLS_W + w) * KINDS + kind;
-        EACH_BIT(ulong, column, words ? masks[marks] : ULONG_MAX)
-        EACH_BIT(uint, turn, words ? words[marks * COLUMNS + column] : UINT_MAX) {
-            const INDEX plane = d * CELL_D + TURN_D(turn), row = h * CELL_H + TURN_H(turn);
+    KEEP_LOOP for (INDEX w = (at.w + reach.first.x) / cell_cols; w < end_w; ++w)
+    KEEP_LOOP for (INDEX d = (at.d + reach.first.z) / CELL_D; d < end_d; ++d)
+    KEEP_LOOP for (INDEX h = (at.h + reach.first.y) / CELL_H; h < end_h; h += CELLS_AT_ONCE) {
+        const INDEX first = ((at.image * IN_CELLS_D + d) * IN_CELLS_H + h) * pitch + w * KINDS + kind;
+        const ulong columns = columns_within(reach, w * cell_cols - at.w);
+        uint marked = 0;
+        UNROLL(i, CELLS_AT_ONCE)
+            marked |= (uint)(((h + i < end_h ? masks[first + i * pitch] : 0) & columns) != 0) << i;
+        EACH_BIT(uint, i, words ? marked : (1u << min(end_h - h, (INDEX)CELLS_AT_ONCE)) - 1)
+        EACH_BIT(ulong, column, words ? masks[first + i * pitch] & columns : columns)
+        EACH_BIT(uint, turn, words ? words[(first + i * pitch) * COLUMNS + column] : UINT_MAX) {
+            const INDEX plane = d * CELL_D + TURN_D(turn), row = (h + i) * CELL_H + TURN_H(turn);
             const INDEX col = w * cell_cols + TURN_W(turn) + column;
             const int3 apart = (int3)(col - at.w, row - at.h, plane - at.d);
-            if (any(apart < reach.first) || any(apart >= reach.end))
+            if (any((apart < reach.first) | (apart >= reach.end)))
                 continue;
-            const Fetched item = fetch_item(extents, strand.input, line_at(extents, at, plane, row, col), 0);
-            add_terms(sums, extents, strand, apart.z, apart.y, apart.x, value_of(item, strand.outside));
+            const Line line = line_at(extents, at, plane, row, col);
+            add_terms(sums, extents, strand, apart.z, apart.y, apart.x,
+                      read_item(extents, strand.input, line, 0, strand.outside));
             if (++pending == FLUSH) {
                 flush(totals, sums);
                 pending = 0;
@@ -283,13 +317,18 @@ BLOCK_KERNEL void mend(const Extents extents, __global const SOURCE *restrict in
     const Strand strand = own_strand(extents, input, taps);
 
     // Nothing undoes a NaN, so a region full of them needs no sums.
+    const uint doubtful = has_doubts ? doubtful_turns(extents, strand, sums, verdict->wide_enough) : 0;
     uint spoilt = 0, open = has_sums ? 0 : strand.turns;
-    EACH_BIT(uint, turn, verdict->has_wild && verdict->probes[0].d >= 0 ? strand.turns : 0)
-        spoilt |= (uint)ALL(isnan(probed(extents, strand, turn, verdict->probes[0]))) << turn;
-    EACH_BIT(uint, turn, has_doubts ? doubtful_turns(extents, strand, sums, verdict->wide_enough) & ~spoilt : 0) {
-        const VECTOR values = load_sums(extents, strand, sums, turn);
-        open |= (uint)!is_proven(extents, strand, turn, values, verdict->wide_enough, verdict->probes, FEW_PROBES)
-             << turn;
+    EACH_BIT(uint, turn, verdict->has_wild ? strand.turns : doubtful) {
+        const bool is_doubtful = doubtful >> turn & 1;
+        VECTOR sizes = 0;
+        KEEP_LOOP for (int i = 0; i < (is_doubtful ? FEW_PROBES : 1) && verdict->probes[i].d >= 0; ++i)
+            sizes += probed(extents, strand, turn, verdict->probes[i]);
+        spoilt |= (uint)ALL(isnan(sizes)) << turn;
+        if (is_doubtful) {
+            const VECTOR values = load_sums(extents, strand, sums, turn);
+            open |= (uint)!(ALL(isfinite(values)) && is_proven(values, sizes, verdict->wide_enough)) << turn;
+        }
     }
 
     uint count = 0;
@@ -300,10 +339,12 @@ BLOCK_KERNEL void mend(const Extents extents, __global const SOURCE *restrict in
         VECTOR totals[TURNS] = {0};
         if (turns & ~spoilt && (kind == NONZERO || verdict->has_wild))
             sweep(totals, extents, strand, turns & ~spoilt, kind, verdict->has_wild_taps ? 0 : words, masks);
-        EACH_BIT(uint, turn, turns) {
-            const VECTOR rest = spoilt >> turn & 1 ? NAN : kind == WILD ? load_sums(extents, strand, sums, turn) : 0;
-            count += store_sums(extents, strand, output, turn, totals[turn] + rest, clipped);
-        }
+        if (kind == WILD)
+            EACH_BIT(uint, turn, turns)
+                totals[turn] += spoilt >> turn & 1 ? NAN : load_sums(extents, strand, sums, turn);
+        _Pragma("unroll 4") for (uint turn = 0; turn < TURNS; ++turn)
+            if (turns >> turn & 1)
+                count += store_sums(extents, strand, output, turn, totals[turn], clipped);
     }
     if (count)
         add_clipped(clipped, count);

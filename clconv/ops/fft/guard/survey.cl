@@ -5,6 +5,7 @@
 //             No output of the wide ones errs by more than a few roundings of |input| |taps|, in L2 norms.
 //             mend.cl has the bound of the narrow ones.
 // Layout      measures: one for each of PROBES pieces of the taps, and then one for each SPAN cells
+//             masks: written as bytes, the lowest first
 // Work-group  takes one measure. One group judges them all.
 // Defines     SPAN; WIDE_DOUBT, PEAK_DOUBT, RMS_DOUBT and OUTPUT_DOUBT, each a term's factor in an `enough`
 // Extents     MEASURES; SAMPLE, the items over which a measure's mean counts; MOST_NONZERO, of sparse data
@@ -62,8 +63,7 @@ INLINE void measure_taps(Measure *own, const Extents extents, __global const REA
         const Probe probe = probe_of(extents, piece * length + i);
         Measure found = {.place = piece * length + i};
         REAL sizes[PROBE_TAPS];
-        UNROLL(k, PROBE_TAPS)
-            sizes[k] = probe.w + k < TAPS_W ? fabs(taps[(probe.d * TAPS_H + probe.h) * TAPS_W + probe.w + k]) : 0;
+        UNROLL(k, PROBE_TAPS) sizes[k] = tap_size(extents, taps, probe, k);
         UNROLL(k, PROBE_TAPS) {
             found.has_wild |= !IS_TAME(sizes[k]);
             found.sum += sizes[k];
@@ -76,70 +76,107 @@ INLINE void measure_taps(Measure *own, const Extents extents, __global const REA
     }
 }
 
-// The sizes of all a work-group's items. A CPU reads them in the order of memory, before it measures any.
-typedef VECTOR Sizes[LANES == 1 ? 1 : SPAN * STRANDS][TURNS];
+// What a work-group reads. A CPU takes the `sizes` of all its items first, in the order of memory.
+typedef struct {
+    __global const SOURCE *input;
+    SHARED const Line *lines;  // [cell][turn]
+    REAL outside;
+#if LANES > 1
+    VECTOR sizes[SPAN * STRANDS][TURNS];
+#endif
+} Span;
 
-INLINE void read_span(Sizes sizes, const Extents extents, __global const SOURCE *input, SHARED const Line *lines,
-                      REAL outside)
+#if LANES > 1
+INLINE void read_span(Span *span, const Extents extents)
 {
     KEEP_LOOP for (int row = 0; row < TURNS; row += CELL_W)
-        KEEP_LOOP for (int cell = 0; cell < SPAN; ++cell)
-            KEEP_LOOP for (int turn = row; turn < row + CELL_W; ++turn) {
-                const Line line = lines[cell * TURNS + turn];
-                const INDEX col = line.w - BEFORE_W;
-                if (line.filled == COLUMNS && is_inside(extents, line, COLUMNS))
-                    UNROLL(i, STRANDS)
-                        sizes[cell * STRANDS + i][turn] = fabs(load_lanes_of(input + line.input + col + i * LANES));
-                else
-                    KEEP_LOOP for (int i = 0; i < STRANDS; ++i)
-                        sizes[cell * STRANDS + i][turn] = fabs(read_lanes(extents, input, line, i * LANES, 1, outside));
-            }
+    KEEP_LOOP for (int cell = 0; cell < SPAN; ++cell)
+    KEEP_LOOP for (int turn = row; turn < row + CELL_W; ++turn) {
+        const Line line = span->lines[cell * TURNS + turn];
+        VECTOR *sizes = &span->sizes[cell * STRANDS][turn];
+        if (line.filled == COLUMNS && is_inside(extents, line, COLUMNS))
+            UNROLL(i, STRANDS)
+                sizes[i * TURNS] = fabs(load_lanes_of(span->input + (line.input + line.w - BEFORE_W) + i * LANES));
+        else
+            KEEP_LOOP for (int i = 0; i < STRANDS; ++i)
+                sizes[i * TURNS] = fabs(read_lanes(extents, span->input, line, i * LANES, 1, span->outside));
+    }
 }
 
-INLINE void read_strand(VECTOR sizes[TURNS], const Extents extents, __global const SOURCE *input,
-                        SHARED const Line *lines, int column, REAL outside)
+INLINE void read_batch(VECTOR sizes[BATCH], const Span *span, const Extents extents, int strand, int first)
 {
-    Fetched fetched[TURNS];
-    UNROLL(turn, TURNS) fetched[turn] = fetch_item(extents, input, lines[turn], column);
-    UNROLL(turn, TURNS) sizes[turn] = fabs(value_of(fetched[turn], outside));
+    UNROLL(i, BATCH) sizes[i] = span->sizes[strand][first + i];
 }
+#else
+#define read_span(span, extents)
 
-// `words` are the strand's first of each kind, SPAN_COLUMNS apart.
-INLINE void measure_strand(Measure *own, SHARED uint *words, VECTOR sizes[TURNS])
+// A GPU issues a batch of loads before it uses the first. The rows of a cell share their columns.
+INLINE void read_batch(VECTOR sizes[BATCH], const Span *span, const Extents extents, int strand, int first)
+{
+    SHARED const Line *lines = span->lines + strand / COLUMNS * TURNS + first;
+    const int column = strand % COLUMNS;
+    INDEX cols[BATCH];
+    UNROLL(i, BATCH)
+        cols[i] = i < CELL_W ? stand_in(lines->w + TURN_W(i) + column - BEFORE_W, IN_W, MODE_W) : cols[i % CELL_W];
+    SOURCE items[BATCH];
+    UNROLL(i, BATCH) {
+        const INDEX at = lines[i].input + cols[i] * IN_PITCH_W;
+        items[i] = (column < lines[i].filled) & !lines[i].is_constant & (cols[i] >= 0) ? span->input[at] : 0;
+    }
+    UNROLL(i, BATCH) sizes[i] = fabs(widened(items[i]));
+    if (span->outside != 0)
+        UNROLL(i, BATCH) if ((column < lines[i].filled) & (lines[i].is_constant | (cols[i] < 0)))
+            sizes[i] = fabs(span->outside);
+}
+#endif
+
+// `words` are the strand's first of each kind, SPAN_COLUMNS apart. The squares are those of sizes over `scale`.
+INLINE Measure measure_as(SHARED uint *words, const Span *span, const Extents extents, int strand, bool tames,
+                          REAL scale)
 {
     VECTOR_OF(uint, LANES) nonzero = 0, wild = 0;
     VECTOR most = 0, sum = 0, squares = 0;
-    UNROLL(turn, TURNS) {
-        nonzero |= BITS(sizes[turn] != 0, 1u << turn);
-        wild |= BITS(!IS_TAME(sizes[turn]), 1u << turn);
-        sizes[turn] = IS_TAME(sizes[turn]) ? sizes[turn] : 0;
-        most = sizes[turn] > most ? sizes[turn] : most;
-        sum += sizes[turn];
+    KEEP_LOOP for (int first = 0; first < TURNS; first += BATCH) {
+        VECTOR sizes[BATCH];
+        read_batch(sizes, span, extents, strand, first);
+        VECTOR_OF(uint, LANES) more_nonzero = 0, more_wild = 0;
+        UNROLL(i, BATCH) {
+            const VECTOR size = tames ? (IS_TAME(sizes[i]) ? sizes[i] : 0) : sizes[i], scaled = size * (1 / scale);
+            more_nonzero |= BITS(sizes[i] != 0, 1u << i);
+            more_wild |= tames ? BITS(!IS_TAME(sizes[i]), 1u << i) : 0;
+            most = LARGER(size, most);
+            sum += size;
+            squares = scaled * scaled + squares;
+        }
+        nonzero |= more_nonzero << first;
+        wild |= more_wild << first;
     }
     store_vector(nonzero, 0, words + NONZERO * SPAN_COLUMNS);
     store_vector(wild, 0, words + WILD * SPAN_COLUMNS);
-
     Measure found = {0};
-    UNROLL(i, LANES) found.most = max(found.most, LANE(most, i));
-    const REAL scale = 1 / max(found.most, LEAST_NORMAL);
-    UNROLL(turn, TURNS) squares = (sizes[turn] * scale) * (sizes[turn] * scale) + squares;
     int nonzeros = 0, wilds = 0;
     UNROLL(i, LANES) {
         found.norm += LANE(squares, i);
         found.sum += LANE(sum, i);
+        found.most = max(found.most, LANE(most, i));
         nonzeros += popcount(((uint *)&nonzero)[i]);
         wilds += popcount(((uint *)&wild)[i]);
     }
-    found.norm = sqrt(found.norm) / scale;
-    found.nonzero = nonzeros;
-    found.count = -wilds;
-    found.has_wild = wilds > 0;
+    return (Measure){sqrt(found.norm) * scale, found.sum, found.most, -wilds, nonzeros, wilds > 0};
+}
+
+// Usual values need no taming and no scale. Others are measured again, and if need be a third time.
+INLINE void measure_strand(Measure *own, SHARED uint *words, const Span *span, const Extents extents, int strand)
+{
+    Measure found = measure_as(words, span, extents, strand, false, 1);
+    KEEP_LOOP for (int turn = 0; turn < 2 && found.sum != 0 && !(found.sum > 1e-12f && found.sum < 1e12f); ++turn)
+        found = measure_as(words, span, extents, strand, true, turn ? max(found.most, LEAST_NORMAL) : 1);
     add_onto(own, found);
 }
 
 BLOCK_KERNEL void survey(const Extents extents, __global const SOURCE *restrict input,
                          __global const REAL *restrict taps, __global uint *restrict words,
-                         __global ulong *restrict masks, __global Measure *restrict measures)
+                         __global uchar *restrict masks, __global Measure *restrict measures)
 {
     SHARED Line lines[SPAN * TURNS];
     SHARED uint marks[KINDS * SPAN_COLUMNS];
@@ -160,24 +197,23 @@ BLOCK_KERNEL void survey(const Extents extents, __global const SOURCE *restrict 
             lines[i] = line;
         }
         SYNC();
-        Sizes sizes;
-        if (LANES > 1)
-            read_span(sizes, extents, input, lines, taps[OUTSIDE_AT]);
-        SHARE(strand, SPAN * STRANDS) {
-            if (LANES == 1)
-                read_strand(sizes[0], extents, input, lines + strand / COLUMNS * TURNS, strand % COLUMNS,
-                            taps[OUTSIDE_AT]);
-            measure_strand(&own, marks + strand * LANES, sizes[LANES == 1 ? 0 : strand]);
-        }
+        Span span;
+        span.input = input;
+        span.lines = lines;
+        span.outside = taps[OUTSIDE_AT];
+        read_span(&span, extents);
+        SHARE(strand, SPAN * STRANDS)
+            measure_strand(&own, marks + strand * LANES, &span, extents, strand);
         SYNC();
         SHARE(i, KINDS * SPAN_COLUMNS) {
             const int kind = i / SPAN_COLUMNS, cell = i / COLUMNS % SPAN;
             words[((first_cell + cell) * KINDS + kind) * COLUMNS + i % COLUMNS] = marks[i];
         }
-        SHARE(i, KINDS * SPAN) {
-            ulong mask = 0;
-            UNROLL(column, COLUMNS) mask |= (ulong)(marks[i * COLUMNS + column] != 0) << column;
-            masks[(first_cell + i % SPAN) * KINDS + i / SPAN] = mask;
+        SHARE(i, KINDS * SPAN_COLUMNS / 8) {
+            const int kind = i * 8 / SPAN_COLUMNS, cell = i * 8 / COLUMNS % SPAN;
+            uint mask = 0;
+            UNROLL(column, 8) mask |= (uint)(marks[i * 8 + column] != 0) << column;
+            masks[((first_cell + cell) * KINDS + kind) * 8 + i % 8] = mask;
         }
     }
     add_up(&own, shared);
@@ -193,9 +229,9 @@ INLINE REAL4 extremes_of(Measure measure)
 }
 
 // Either gate is null where the plan has no such transforms.
-BLOCK_KERNEL void judge(const Extents extents, __global const Measure *restrict measures,
-                        __global Verdict *restrict verdict, __global Gate *restrict narrow,
-                        __global Gate *restrict wide)
+BLOCK_KERNEL void judge(const Extents extents, __global const REAL *restrict all_taps,
+                        __global const Measure *restrict measures, __global Verdict *restrict verdict,
+                        __global Gate *restrict narrow, __global Gate *restrict wide)
 {
     SHARED Measure shared[GROUP_SIZE];
     SHARED REAL4 all_extremes[GROUP_SIZE];
@@ -212,6 +248,11 @@ BLOCK_KERNEL void judge(const Extents extents, __global const Measure *restrict 
     }
     all_extremes[get_local_id(0)] = extremes;
     add_up(&taps, shared);
+    if (get_local_id(0) < 16) {
+        KEEP_LOOP for (int i = get_local_id(0); i < GROUP_SIZE; i += 16)
+            extremes = fmax(extremes, all_extremes[i]);
+        all_extremes[get_local_id(0)] = extremes;
+    }
     SYNC();
     add_up(&data, shared);
 
@@ -219,13 +260,15 @@ BLOCK_KERNEL void judge(const Extents extents, __global const Measure *restrict 
         int rank = 0;
         _Pragma("unroll 8") for (int other = 0; other < PROBES; ++other)
             rank += (sizes[other] > sizes[i]) | ((sizes[other] == sizes[i]) & (other < i));
-        const int place = measures[i].place;
-        verdict->probes[rank] = sizes[i] > 0 ? probe_of(extents, place) : (Probe){-1};
+        Probe probe = probe_of(extents, measures[i].place);
+        UNROLL(k, PROBE_TAPS)
+            probe.large |= (uint)(3 * tap_size(extents, all_taps + FIRST_TAP, probe, k) > sizes[i]) << k;
+        probe.d = sizes[i] > 0 ? probe.d : -1;
+        verdict->probes[rank] = probe;
     }
     if (get_local_id(0) > 0)
         return;
-    _Pragma("unroll 8") for (int i = 1; i < GROUP_SIZE; ++i)
-        extremes = fmax(extremes, all_extremes[i]);
+    UNROLL(i, GROUP_SIZE < 16 ? GROUP_SIZE : 16) extremes = fmax(extremes, all_extremes[i]);
     const REAL rms = extremes.x / sqrt((REAL)SAMPLE), mean = extremes.y / SAMPLE, darkest = -extremes.w;
     const REAL narrow_enough = PEAK_DOUBT * data.most * taps.most + RMS_DOUBT * rms * taps.norm + LEAST_NORMAL;
     verdict->has_wild = data.has_wild;

@@ -35,10 +35,8 @@ INLINE Column column_of(const Extents extents, Worker worker)
 INLINE void load_and_split(const Extents extents, Worker worker, __global const Complex *column)
 {
     Complex x[FIRST];
-    UNROLL(i, FIRST) {
-        const INDEX n = worker.item + i * ITEMS;
-        x[i] = n < FILLED ? column[n * PITCH] : (Complex)0;
-    }
+    column += worker.item * PITCH;
+    UNROLL(i, FIRST) x[i] = i * ITEMS < FILLED - (int)worker.item ? column[i * ITEMS * PITCH] : (Complex)0;
     split(worker, x);
 }
 
@@ -46,11 +44,9 @@ INLINE void join_and_store(const Extents extents, Worker worker, __global Comple
 {
     Complex x[FIRST];
     join(worker, x);
-    UNROLL(i, FIRST) {
-        const INDEX n = worker.item + i * ITEMS;
-        if (exists & (n < KEPT))
-            column[n * PITCH] = x[i];
-    }
+    column += worker.item * PITCH;
+    UNROLL(i, FIRST) if (i * ITEMS < (exists ? KEPT - (int)worker.item : 0))
+        column[i * ITEMS * PITCH] = x[i];
 }
 
 BLOCK_KERNEL void forward_columns(PARAMETERS)
@@ -92,7 +88,7 @@ BLOCK_KERNEL void filter_columns(PARAMETERS)
     clear_range(range);
     load_and_split(extents, worker, blocks);
     const float gain = multiply(worker, spectrum + column.start, PITCH, (REAL)1 / VOLUME);
-    join_and_store(extents, worker, blocks, column.exists);
+    join_and_store(extents, returning(worker, extents), blocks, column.exists);
     if (gate && column.pair == 0)
         note_range(0, &gate->most_gain, range, 0, size_bits(gain));
 }

@@ -38,22 +38,47 @@ INLINE void find_lines(__local Room *room, const Extents extents)
     }
 }
 
+// A work-item's items of a line, counted from its first. It reads `count` of them from `first` on.
+typedef struct {
+    SOURCE items[FIRST];
+    int first, count, filled;
+} Fetched;
+
+// All loads are issued before the first is used. Those inside the input need no branch.
+INLINE void fetch(Fetched *own, const Extents extents, __global const SOURCE *input, Line line, int item)
+{
+    const INDEX col = line.w - BEFORE_W + item;
+    const int length = line.is_constant ? 0 : line.filled - item;
+    const int first = clamp(-col, (INDEX)0, (INDEX)LINE_LENGTH);
+    const int count = max(min(IN_W - col, (INDEX)length) - first, (INDEX)0);
+    __global const SOURCE *start = input + (line.input + col * IN_PITCH_W);
+    UNROLL(i, FIRST) own->items[i] = within(i * ITEMS - first, count) ? start[i * ITEMS * IN_PITCH_W] : 0;
+    own->first = MODE_W == CONSTANT ? first : 0;
+    own->count = MODE_W == CONSTANT ? count : max(length, 0);
+    own->filled = line.filled - item;
+    if (own->count > count)
+        UNROLL(i, FIRST) if (i * ITEMS < length && !within(i * ITEMS - first, count))
+            own->items[i] = input[line.input + stand_in(col + i * ITEMS, IN_W, MODE_W) * IN_PITCH_W];
+}
+
+INLINE REAL value_of(const Fetched *own, int i, REAL outside, bool tames)
+{
+    const REAL item = widened(own->items[i]), other = i * ITEMS < own->filled ? outside : 0;
+    const REAL value = within(i * ITEMS - own->first, own->count) ? item : other;
+    return tames & !IS_TAME(value) ? 0 : value;
+}
+
 // From the input, all forward stages but the last.
 INLINE void split_lines(Worker worker, __local Room *room, const Extents extents, __global const SOURCE *input,
                         REAL outside, bool tames)
 {
     find_lines(room, extents);
     barrier(CLK_LOCAL_MEM_FENCE);
-    Fetched fetched[2][FIRST];
-    UNROLL(part, 2) {
-        const Line line = room->lines[part][worker.line];
-        UNROLL(i, FIRST) fetched[part][i] = fetch_item(extents, input, line, worker.item + i * ITEMS);
-    }
+    Fetched parts[2];
+    UNROLL(part, 2) fetch(parts + part, extents, input, room->lines[part][worker.line], worker.item);
     Complex x[FIRST];
-    UNROLL(i, FIRST) {
-        const Complex value = COMPLEX(value_of(fetched[0][i], outside), value_of(fetched[1][i], outside));
-        x[i] = tames ? (IS_TAME(value) ? value : 0) : value;
-    }
+    UNROLL(i, FIRST)
+        x[i] = COMPLEX(value_of(parts, i, outside, tames), value_of(parts + 1, i, outside, tames));
     split(worker, x);
 }
 
@@ -84,7 +109,7 @@ INLINE float filter_lines(Restored *restored, __local Room *room, const Extents 
     const Worker worker = worker_of(room->panel, twiddles);
     split_lines(worker, room, extents, input, outside, true);
     const float gain = multiply(worker, spectrum, 1, (REAL)1 / LINE_LENGTH);
-    join_lines(restored, worker);
+    join_lines(restored, returning(worker, extents));
     return gain;
 }
 

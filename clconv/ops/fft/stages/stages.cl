@@ -12,6 +12,7 @@
 //             frequencies that are stored from `run` on, RUNS apart.
 // Defines     RADIX_0 ... RADIX_3   the stages, the largest first. RADIX_1 and RADIX_2 may be 1.
 //             ACROSS   whether neighbouring work-items take neighbouring lines, rather than items of one
+// Extents     ZERO
 #include "fft/butterflies.cl"
 
 #define FIRST RADIX_0
@@ -35,6 +36,14 @@ INLINE Worker worker_of(__local Complex *panel, __global const REAL2 *twiddles)
     const uint id = get_local_id(0), line = ACROSS ? id % WIDTH : id / ITEMS;
     return (Worker){panel + line * (ACROSS ? 1 : SPREAD(LINE_LENGTH)), twiddles, line,
                     ACROSS ? id / WIDTH : id % ITEMS};
+}
+
+// The same worker, as far as no compiler can tell. One that knew would keep all twiddles and offsets of the way
+// there for the way back, in so many registers that half as many work-groups run at once.
+INLINE Worker returning(Worker worker, const Extents extents)
+{
+    worker.item += ZERO;
+    return worker;
 }
 
 // Times exp(-2 pi i n / 32), for a constant n.
@@ -147,8 +156,8 @@ typedef Complex Frequencies[TURNS(LAST)][LAST];
 
 INLINE void load_frequencies(Frequencies own, Worker worker, __global const Complex *line, INDEX pitch)
 {
-    EACH_TURN(turn, worker) UNROLL(i, LAST)
-        own[turn][i] = line[((INDEX)worker.item + turn * ITEMS + i * RUNS) * pitch];
+    line += worker.item * pitch;
+    EACH_TURN(turn, worker) UNROLL(i, LAST) own[turn][i] = line[(turn * ITEMS + i * RUNS) * pitch];
 }
 
 // The last forward stage, after `split`.
@@ -159,7 +168,7 @@ INLINE void store_spectrum(Worker worker, __global Complex *line, INDEX pitch)
         Complex x[FIRST];
         take(x, LAST, worker, run * LAST, 1);
         wide_butterfly(x, LAST);
-        UNROLL(i, LAST) line[((INDEX)run + i * RUNS) * pitch] = x[i];
+        UNROLL(i, LAST) (line + worker.item * pitch)[(turn * ITEMS + i * RUNS) * pitch] = x[i];
     }
 }
 
@@ -181,7 +190,7 @@ INLINE float multiply(Worker worker, __global const Complex *spectrum, INDEX pit
     EACH_TURN(turn, worker) {
         const uint run = worker.item + turn * ITEMS;
         Complex x[FIRST], factors[LAST];
-        UNROLL(i, LAST) factors[i] = spectrum[((INDEX)run + i * RUNS) * pitch];
+        UNROLL(i, LAST) factors[i] = (spectrum + worker.item * pitch)[(turn * ITEMS + i * RUNS) * pitch];
         take(x, LAST, worker, run * LAST, 1);
         wide_butterfly(x, LAST);
         UNROLL(i, LAST) {
