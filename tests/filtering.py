@@ -2,12 +2,14 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import strategies as st
 from support import guarded_buffers, plans, run_plan, solver_named
 
+from clconv.ops.fft import stages
 from clconv.ops.outputs import clipped_in, none_clipped
 from clconv.parse import keys
 from clconv.problem import Axis, Filter, Taps
@@ -121,17 +123,21 @@ def in_form(device, form):
 
 
 def fft_device(device, form):
-    """A device that gets this form of the transforms. As a GPU, its panels are two vectors wide."""
+    """A device that gets this form of the transforms. As a GPU, it has small work-groups."""
     if form == "cpu":
         return in_form(device, form)
-    return replace(device, type="gpu", max_group_size=8, local_bytes=28_000)
+    return replace(device, type="gpu", max_group_size=24, local_bytes=28_000)
 
 
 def fft_plan(solver, problem, device, form):
-    return next(iter(plans(solver_named(solver, type(problem)), problem, fft_device(device, form)).values()))
+    """On a GPU each length is a program, so there are only two."""
+    with patch.object(stages, "LENGTHS", [8, 96]):
+        return next(
+            iter(plans(solver_named(solver, type(problem)), problem, fft_device(device, form)).values())
+        )
 
 
-def run_fft(context, problem, plan, array, kernel, outside=0.0, guarded=True):
+def run_fft(context, problem, plan, array, kernel, outside=0.0, guarded=True, gates=None):
     arrays = {"input": array, "weights": np.append(kernel, outside).astype(problem.real)}
     with guarded_buffers(context, plan) if guarded else nullcontext() as given:
-        return run_plan(context, problem, plan, arrays, given)
+        return run_plan(context, problem, plan, arrays, given, gates)

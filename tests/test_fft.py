@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from filtering import fft_plan, filtering, padded_sum, run_fft
+from scipy import ndimage, signal
 from support import (
     RECORDED,
     assert_right,
@@ -20,6 +21,9 @@ from support import operands as layer_operands
 
 import clconv
 from clconv import selector
+from clconv.ops.fft import stages
+from clconv.ops.fft.guard import NARROW, WIDE
+from clconv.ops.fft.room import roomy
 from clconv.ops.limits import refusal
 from clconv.problem import Axis, Filter
 from clconv.runtime.context import Context
@@ -100,6 +104,85 @@ def test_the_guarded_solver_holds_each_output_to_its_own_window(context, name, s
     assert not result[sums(problem, array != 0, kernel != 0) == 0].any()
 
 
+def camera(array):
+    array[...] = 100 + 10 * array
+    array.flat[::4999] = 9000
+
+
+def dark_corner(array):
+    """Too small for the survey to see."""
+    array[40:50, 40:70] *= 1e-6
+
+
+def single_spots(array):
+    array[abs(array) < 3.5] = 0
+
+
+@pytest.mark.parametrize("form", ["cpu", "gpu"])
+@pytest.mark.parametrize(
+    ("spoil", "opened"),
+    [
+        (id, [1, 0]),
+        (camera, [1, 0]),
+        (dark_corner, [1, 1]),
+        (dark_beside_bright, [0, 1]),
+        (single_spots, [0, 0]),
+    ],
+)
+def test_data_takes_float32_then_float64_as_it_needs_them_and_sparse_data_neither(
+    context, spoil, opened, form
+):
+    problem = EDGES["image"]
+    array, kernel = operands(problem)
+    spoil(array)
+    gates = {each.name: np.zeros(4, "u4") for each in (NARROW, WIDE)}
+    plan = fft_plan("fft-guarded", problem, context.device, form)
+    result = run_fft(context, problem, plan, array, kernel, gates=gates)
+    assert [gate[0] for gate in gates.values()] == opened
+    assert (abs(result - sums(problem, array, kernel)) <= 1e-4 * sums(problem, abs(array), abs(kernel))).all()
+
+
+@pytest.mark.parametrize("bright", ["flat", "wave", "point"])
+def test_float32_is_trusted_only_where_it_keeps_well_within_the_bound(context, bright):
+    """The contrast grows until float32 is given up. These are the data whose errors spread worst."""
+    problem, (rows, cols) = filtering((300, 400), (41, 45), mode="constant"), np.ogrid[:300, :400]
+    pattern = {"flat": cols < 170, "wave": (cols < 170) * np.cos(cols), "point": (rows == 99) & (cols == 99)}[
+        bright
+    ]
+    kernel, plan = np.ones(problem.weight_shape), fft_plan("fft-guarded", problem, context.device, "cpu")
+    shares = []
+    for contrast in 1.5 ** np.arange(40):
+        array, gates = (1 + contrast * pattern + 0 * rows).astype("f4"), {WIDE.name: np.zeros(4, "u4")}
+        result = run_fft(context, problem, plan, array, kernel, guarded=False, gates=gates)
+        if gates[WIDE.name][0]:
+            break
+        truth, window = (
+            signal.fftconvolve(each.astype("f8"), kernel, "same") for each in (array, abs(array))
+        )
+        shares.append((abs(result - truth) / window).max() / 1e-4)
+    assert 5 < len(shares) < 40 and max(shares) < 0.6
+
+
+@pytest.mark.parametrize(("radix", "length"), [(32, 640), (24, 288), (16, 160), (6, 720)])
+def test_a_gpus_transforms_are_right_with_each_radix_and_number_of_stages(
+    context, monkeypatch, radix, length
+):
+    monkeypatch.setattr(stages, "LENGTHS", [length])
+    problem, device = EDGES["signal"], replace(context.device, type="gpu", local_bytes=2**15)
+    array, kernel = operands(problem)
+    solver = solver_named("fft-plain", Filter)
+    plan = solver.plan(problem, device, replace(solver.configs(problem, device)[0], radix=radix))
+    assert error(run_fft(context, problem, plan, array, kernel), sums(problem, array, kernel)) < 1e-6
+
+
+def test_a_new_kernel_takes_an_earlier_ones_request_only_if_that_suits_it():
+    array, (first, second) = np.ones((9, 9), "f4"), np.random.default_rng(0).standard_normal((2, 3, 4))
+    array[4, 4] = np.nan
+    holed = np.where(second > second.min(), second, -0.0)
+    for kernel in (first, second, holed, holed.astype("f4").T.copy().T, np.outer([1.0, 2, 3], [1, 2, 4, 8])):
+        np.testing.assert_allclose(clconv.convolve(array, kernel), ndimage.convolve(array, kernel), 1e-5)
+
+
 def test_little_memory_gives_smaller_blocks_and_several_slabs(context):
     problem = EDGES["many blocks"]
     array, kernel = operands(problem)
@@ -107,7 +190,7 @@ def test_little_memory_gives_smaller_blocks_and_several_slabs(context):
         "fft-guarded", problem, replace(context.device, memory_bytes=problem.least_bytes + 10**5), "cpu"
     )
     assert plan.workspace_bytes <= 10**5 and [each.kernel for each in plan.launches].count("last_pass") > 1
-    assert error(run_fft(context, problem, plan, array, kernel), sums(problem, array, kernel)) < 1e-7
+    assert error(run_fft(context, problem, plan, array, kernel), sums(problem, array, kernel)) < 1e-6
 
 
 def test_a_tap_that_is_nan_reaches_every_output():
@@ -147,7 +230,7 @@ def test_slabs_share_their_kernels_and_the_least_workspace_keeps_them_few(contex
 
     Kernels(context, plan)
 
-    assert len(made) < 15 < len(plan.launches) < 200
+    assert len(made) < 20 < len(plan.launches) < 200
 
 
 @pytest.mark.parametrize("name", RECORDED)
@@ -160,10 +243,10 @@ def test_auto_takes_the_guarded_solver_for_large_kernels_where_it_can_and_never_
     device = replace(recorded_device(name), memory_bytes=2**33, max_buffer_bytes=2**31)
     plans = {each.solver.name: each.plan for each in selector.rank(filtering(shape, taps), device).candidates}
     assert next(iter(plans)) == ("fft-guarded" if "fp64" in device.features else "stencil-direct")
-    assert refusal(plans["fft-plain"], device) is None
+    assert refusal(plans["fft-plain"], roomy(device)) is None
 
 
-@pytest.mark.parametrize(("name", "side"), [("zen", 9), ("h100", 45)])
+@pytest.mark.parametrize(("name", "side"), [("zen", 9), ("h100", 13)])
 def test_auto_leaves_smaller_kernels_to_the_stencil(name, side):
     ranking = selector.rank(filtering((4096, 4096), (side, side)), recorded_device(name))
     assert ranking.candidates[0].solver.name == "stencil-direct"

@@ -283,14 +283,18 @@ def test_no_compound_filter_races_or_strays(context, capfd, name):
 BY_FFT = {"volume": filtering((2, 3, 19), (2, 2, 3), mode="constant"), "signal": filtering((50,), (20,))}
 
 
-@pytest.mark.parametrize(("name", "form"), [("volume", "gpu"), ("signal", "gpu"), ("signal", "cpu")])
+@pytest.mark.parametrize(("name", "form"), [("volume", "gpu"), ("signal", "gpu"), ("volume", "cpu")])
 def test_no_fft_races_or_strays(context, capfd, name, form):
     problem = BY_FFT[name]
     array, kernel = np.zeros(problem.input_shape, "f4"), np.ones(problem.weight_shape)
-    array.flat[[0, 9, -1]] = 1e20, 1, np.inf  # reaches both repairs
+    array.flat[:9], array.flat[-1] = (
+        1,
+        np.inf,
+    )  # fails the check of float32, and then needs both kinds of sums
     plan = fft_plan("fft-guarded", problem, context.device, form)
-    result = run_fft(context, problem, plan, array, kernel, guarded=False)
-    assert complaints(capfd) == ""
+    gates = {name: np.zeros(4, "u4") for name in ("narrow gate", "wide gate")}
+    result = run_fft(context, problem, plan, array, kernel, guarded=False, gates=gates)
+    assert complaints(capfd) == "" and all(gate[0] for gate in gates.values())
     truth = padded_sum(array, kernel, [axis[4:] for axis in problem.axes], problem.mode)
     np.testing.assert_allclose(result, truth, rtol=1e-4)
 
@@ -349,7 +353,9 @@ def test_the_tiny_shapes_reach_every_kernel_file():
         for launch in filter_plan(problem, device, form).launches
     }
     launched |= {conversion_plan(each, device, "gpu").launches[0].file for each in CONVERSIONS.values()}
-    launched |= {each.file for each in fft_plan("fft-guarded", BY_FFT["signal"], device, "gpu").launches}
+    for form in ("cpu", "gpu"):
+        plan = fft_plan("fft-guarded", BY_FFT["volume"], recorded_device("zen"), form)
+        launched |= {each.file for each in plan.launches}
     launched |= {fused_plan(each).launches[0].file for each in (device, recorded_device("zen"))}
     launched |= {each.file for each in deconvolving(device)[-1].launches}
     launched |= {each.file for each in fft_plan("fft", FFT_LAYER, device, "gpu").launches}

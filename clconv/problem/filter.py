@@ -139,7 +139,11 @@ class Filter(Windowed):
                 40 * prod(3 * self.axes[at].taps for at in self.filtered),
                 prod(self.output_shape),
             )
-            return min(max(least, 4 * outputs), 16 * outputs)
+            # The guard has two bits for each input, and the sums wait for an output of another type.
+            guard = prod(axis.padded for axis in self.axes) // 3 + outputs * self.sum_bytes * (
+                self.dtype != self.real
+            )
+            return guard + min(max(least, 4 * outputs), 16 * outputs)
         if not self.separable:
             return 0
         first = self.axes[self.filtered[0]]

@@ -121,7 +121,8 @@ INLINE void read_batch(VECTOR sizes[BATCH], const Span *span, const Extents exte
     SOURCE items[BATCH];
     UNROLL(i, BATCH) {
         const INDEX at = lines[i].input + cols[i] * IN_PITCH_W;
-        items[i] = (column < lines[i].filled) & !lines[i].is_constant & (cols[i] >= 0) ? span->input[at] : 0;
+        const bool is_read = (column < lines[i].filled) & !lines[i].is_constant & (cols[i] >= 0);
+        items[i] = is_read ? span->input[at] : 0;
     }
     UNROLL(i, BATCH) sizes[i] = fabs(widened(items[i]));
     if (span->outside != 0)

@@ -65,7 +65,7 @@ INLINE REAL value_of(const Fetched *own, int i, REAL outside, bool tames)
 {
     const REAL item = widened(own->items[i]), other = i * ITEMS < own->filled ? outside : 0;
     const REAL value = within(i * ITEMS - own->first, own->count) ? item : other;
-    return tames & !IS_TAME(value) ? 0 : value;
+    return tames && !IS_TAME(value) ? 0 : value;
 }
 
 // From the input, all forward stages but the last.
