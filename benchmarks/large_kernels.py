@@ -6,8 +6,10 @@ On a GPU they are CuPy's, and all arrays are on the device. The results must agr
 
 import argparse
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from math import inf, prod
+from multiprocessing import get_context
 from statistics import geometric_mean
 from time import perf_counter
 from typing import Any
@@ -36,6 +38,7 @@ CASES: list[tuple[Shape, Shape, str]] = [
     ),
 ]
 MOST_DIRECT_TAPS = {"cpu": 50, "gpu": 5000}  # beyond which a peer's plain sum is hopeless, and takes minutes
+BUILDERS = 8
 PEER_ERROR = 1e-5
 ROUNDS = {"cpu": 3, "gpu": 9}
 
@@ -127,6 +130,13 @@ def least_ms(calls: dict[str, Call], kernel: np.ndarray, rounds: int) -> dict[st
     return times
 
 
+def build(index: int, case: tuple[Shape, Shape, str]) -> None:
+    """Leave a case's programs in the driver's cache."""
+    shape, taps, _ = case
+    array, kernel = np.zeros(shape, np.float32), np.random.default_rng(0).standard_normal(taps, np.float32)
+    clconv.convolve(clconv.to_device(array, device=index), kernel, mode="constant", origin=origin_of(taps))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device")
@@ -138,7 +148,11 @@ def main() -> None:
     print(f"{device.name}, {device.compute_units} compute units.\n")
     print_cells(["Array", "Kernel", "Data", "Solver", "clconv, ms", "Best peer", "ms", "Speed-up"])
     print_cells(["---"] * 4 + ["---:", "---", "---:", "---:"])
-    for shape, taps, kind in [*CASES, *random_cases(arguments.random)]:
+    cases = [*CASES, *random_cases(arguments.random)]
+    if device.type != "cpu":  # where each length of a transform is a program, which is never timed
+        with ProcessPoolExecutor(BUILDERS, get_context("spawn")) as builders:
+            list(builders.map(partial(build, index), cases))
+    for shape, taps, kind in cases:
         array, kernel = operands(shape, taps, kind)
         origin = origin_of(taps)
         problem, _ = filters.with_kernel(array, kernel, filters.Options("constant", origin=origin))

@@ -163,7 +163,7 @@ def test_float32_is_trusted_only_where_it_keeps_well_within_the_bound(context, b
     assert 5 < len(shares) < 40 and max(shares) < 0.6
 
 
-@pytest.mark.parametrize(("radix", "length"), [(32, 640), (24, 288), (16, 160), (6, 720)])
+@pytest.mark.parametrize(("radix", "length"), [(20, 400), (24, 288), (16, 160), (6, 720)])
 def test_a_gpus_transforms_are_right_with_each_radix_and_number_of_stages(
     context, monkeypatch, radix, length
 ):
@@ -258,10 +258,10 @@ def test_auto_keeps_the_sums_of_wide_integers_exact():
 
 
 def test_a_kernel_beyond_the_longest_transform_is_declined_with_its_shape():
-    ranking = selector.rank(filtering((9, 9000), (2, 5000)), recorded_device("zen"))
+    ranking = selector.rank(filtering((9, 9000), (2, 8500)), recorded_device("zen"))
     assert (
         dict(ranking.refusals)["fft-plain"]
-        == "transforms up to 4,096 items along an axis; the kernel is 2 x 5000"
+        == "transforms up to 8,192 items along an axis; the kernel is 2 x 8500"
     )
 
 

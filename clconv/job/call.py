@@ -40,6 +40,15 @@ KEPT_SHARE, MOST_KEPT_BYTES = 1 / 16, 2**30  # of the device's memory, for the w
 BUILDER = ThreadPoolExecutor(1)
 
 
+class Settled(bytearray):
+    """Bytes that nobody will change once an array of them is given to a call, which so needs no copy."""
+
+    @staticmethod
+    def of(array: NDArray[Any]) -> Settled | None:
+        data = getattr(array.base, "obj", None)
+        return data if isinstance(data, Settled) else None
+
+
 class PreparedCall:
     """It starts with the kernels that take extents as arguments, which serve every batch size and length.
 
@@ -120,7 +129,7 @@ class PreparedCall:
                 data: Any = as_bytes(values).data
                 if self._uploaded.get(name) == data:
                     continue
-                self._uploaded[name] = self._upload(name, bytearray(data))
+                self._uploaded[name] = self._upload(name, Settled.of(values) or bytearray(data))
             else:
                 self._copy(name, values)
             self._weights_are_ready = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from clconv import reference, selector
 from clconv.device import Device
+from clconv.job.call import Settled
 from clconv.job.windowed import Array, WindowedJob, as_stored, converting
 from clconv.plan import Plan
 from clconv.problem import Filter, Taps
@@ -62,9 +64,9 @@ def packed_taps(problem: Filter, taps: Taps, name: str) -> Array:
 
 def whole_taps(problem: Filter, kernel: Array, flips: bool, outside: float) -> Array:
     """The same `weights` for a plain filter, straight from a caller's kernel."""
-    weights = np.empty(kernel.size + 1, problem.real)
-    with converting("kernel or --cval", problem.real):
+    weights = np.frombuffer(Settled((kernel.size + 1) * problem.sum_bytes), problem.real)
+    is_exact = kernel.dtype == weights.dtype and not outside
+    with nullcontext() if is_exact else converting("kernel or --cval", problem.real):
         weights[:-1] = kernel.reshape(-1)[:: -1 if flips else 1]
         weights[-1] = np.float64(outside)
-    weights.flags.writeable = False
     return weights

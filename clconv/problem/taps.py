@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Values = NDArray[np.float64]
 
 ROUNDINGS = 4  # an outer product may differ from a tap by this many of the working type's epsilons
+FEW_TAPS = 100  # which Python goes over sooner than NumPy starts
 PLAINLY = 1e-5  # far more than those roundings could make two products of two taps differ by
 LEAST_NORMALS = [float(np.finfo(each).smallest_normal) for each in ("float32", "float64")]
 CANCELLED = 1e-6  # of the magnitudes; a smaller sum is what float32 taps leave of zero
@@ -92,6 +93,8 @@ def least_size(kernel: NDArray[Any]) -> float:
 
     As signed and as unsigned integers, the least are the bits of the floats nearest to zero on either side.
     """
+    if kernel.size <= FEW_TAPS:
+        return min(map(abs, kernel.ravel().tolist()))
     views = kernel.view(f"i{kernel.itemsize}"), kernel.view(f"u{kernel.itemsize}")
     return float(np.fmin(*(abs(each.min().view(kernel.dtype)) for each in views)))
 

@@ -48,7 +48,6 @@ class RichardsonLucy(Solver[Deconvolution, Form]):
         ways = []
         for axes in (valid, full):
             sides = sides_of([Axis(problem.batch), *axes], ["constant"] * (1 + len(axes)))
-            sides = [each._replace(may_wrap=axes is full) for each in sides]
             if isinstance(fitting := ways_within(tuple(sides), config, device, free, 3), Unsupported):
                 return fitting
             ways.append(fitting[0])

@@ -24,7 +24,7 @@ CACHED_BYTES, SPILL_COST = 2**20, 0.12
 class Side(NamedTuple):
     """An axis, and the items between its neighbours in the input, the output and the taps.
 
-    It `may_wrap` if zeros lie outside and nothing is repaired. One block's end can then serve as its start.
+    In the constant mode both ends are padded alike, so a single block's start can also serve as its end.
     """
 
     axis: Axis = Axis()
@@ -32,7 +32,6 @@ class Side(NamedTuple):
     in_pitch: int = 0
     out_pitch: int = 0
     tap_pitch: int = 0
-    may_wrap: bool = False
 
 
 class Cut(NamedTuple):
@@ -118,9 +117,13 @@ class Blocks:
 
     @property
     def cost(self) -> float:
-        """The taps' transform counts as a third of a pair's two."""
-        passes = (self.form.item_cost(self.cuts[at].length, at < 2) for at in self.transformed)
-        spilling = min(max(0, log2(self.pair_bytes / CACHED_BYTES)), 4) * self.form.in_panels
+        """The taps' transform counts as a third of a pair's two. All axes but the height take two passes."""
+        form = self.form
+        passes = (
+            form.item_cost(self.cuts[at].length, at < 2, at == 1 or self.in_one_pass)
+            for at in self.transformed
+        )
+        spilling = min(max(0, log2(self.pair_bytes / CACHED_BYTES)), 4) * form.in_panels
         return (self.pairs + 1 / 3) * self.volume * sum(passes) * (1 + SPILL_COST * spilling)
 
     def of_taps(self) -> Self:
@@ -230,10 +233,11 @@ def in_one_pass(side: Side, batches: tuple[Side, ...], form: Form) -> Iterator[B
 def cuts_of(side: Side, lengths: Sequence[int]) -> list[Cut]:
     """For each number of blocks, the shortest that will do."""
     axis, found = side.axis, dict[int, Cut]()
+    wrapped = axis.size + max(axis.before, axis.after)
     for length in lengths:
         if 1 in found:
             break
-        if side.may_wrap and length >= max(axis.size + max(axis.before, axis.after), axis.outputs):
+        if side.mode == "constant" and length >= max(wrapped, axis.outputs, axis.taps):
             found[1] = Cut(length, axis.outputs, 1, axis.taps)
         elif length >= axis.taps:
             count = ceil_div(axis.outputs, length - axis.taps + 1)

@@ -56,8 +56,8 @@ class Form(ABC):
     def transform(self, length: int, across: bool) -> Transform: ...
 
     @abstractmethod
-    def item_cost(self, length: int, across: bool) -> float:
-        """Of a pass, to compare lengths by."""
+    def item_cost(self, length: int, across: bool, in_one_pass: bool) -> float:
+        """Of the transforms there and back, to compare lengths by."""
 
     @abstractmethod
     def work(self, length: int, across: bool, transforms: int, nbytes: int, scattered: bool) -> Work:

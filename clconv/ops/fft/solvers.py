@@ -77,7 +77,7 @@ class PlainFft(FilterSolver[Form]):
 
 
 class GuardedFft(PlainFft):
-    """Transforms in float32 if they can vouch for each output. Else in float64, and the rest by plain sums."""
+    """Transforms in float32 or else in float64, and the plain sum for outputs that neither can vouch for."""
 
     name = "fft-guarded"
     guards = True
@@ -97,7 +97,7 @@ class GuardedFft(PlainFft):
 
 
 def launches(guard: Guard, cuts: list[Blocks], workspace_bytes: list[int]) -> Iterator[Launch]:
-    """The last blocks have the wide gate. If narrow ones go first, those seldom run, and share their memory."""
+    """The last blocks have the wide gate. After narrow ones they seldom run, and take their memory."""
     narrow = NARROW if len(cuts) > 1 else None
     shared = Buffer("blocks", max(workspace_bytes)), Buffer("spectrum", max(each.pair_bytes for each in cuts))
 

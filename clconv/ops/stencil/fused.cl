@@ -9,8 +9,7 @@
 // Work-item   takes runs along the rows in turn, with its neighbours in the next rows, which the odd pitches
 //             spread over the banks. It then owns RUN rows of one column.
 // Defines     CHUNK_D   room for the taps through the planes
-//             those of view.cl and tile.cl, where SLIDE is CHUNK_H and CHUNK_W
-//             ROW_RUN   outputs of a run along a row: at least RUN, and with GAP a factor of TILE_W
+//             those of view.cl and tile.cl, where SLIDE is CHUNK_H and CHUNK_W, and RUN * GAP divides TILE_W
 // Extents     theirs too, and TILE_D
 //             FACTOR_D, FACTOR_H, FACTOR_W, OUTSIDE_AT   each axis's taps and the value outside, from FIRST_TAP
 #include "stencil/tile.cl"
@@ -24,17 +23,13 @@ INLINE void fill_line(__local REAL4 *line, int vectors, __global const REAL *tap
         ((__local REAL *)line)[place] = within(place - first, count) ? taps[place - first] : 0;
 }
 
-INLINE void filter_run(REAL sums[ROW_RUN], int run, __local const REAL *from, int step,
+INLINE void filter_run(REAL sums[RUN], const Extents extents, __local const REAL *from, int step,
                        __local const REAL4 *line)
 {
-    REAL window[ROW_RUN + SLIDE - 1], taps[LINE_TAPS];
-    UNROLL(i, ROW_RUN + SLIDE - 1) if (i < run + SLIDE - 1)
-        window[i] = from[i * step];
-    UNROLL(vector, SLIDE_VECTORS) vstore4(line[vector], vector, taps);
-    UNROLL(i, ROW_RUN) sums[i] = 0;
-    UNROLL(tap, SLIDE) if (counts(taps[tap], tap))
-        UNROLL(i, ROW_RUN) if (i < run)
-            sums[i] = taps[tap] * window[i + tap] + sums[i];
+    REAL window[WINDOW];
+    UNROLL(i, WINDOW) window[i] = from[i * step];
+    UNROLL(i, RUN) sums[i] = 0;
+    slide(sums, extents, window, line);
 }
 
 INLINE void add_plane(REAL sums[CHUNK_D][RUN], const REAL values[RUN], __local const REAL4 *line)
@@ -68,27 +63,25 @@ BLOCK_KERNEL void filter(const Extents extents, __global const SOURCE *restrict 
     fill_line(lines + SLIDE_VECTORS, SLIDE_VECTORS, taps + FACTOR_H, 0, TAPS_H);
     fill_line(lines + 2 * SLIDE_VECTORS, DEPTH_VECTORS, taps + FACTOR_D, CHUNK_D - TAPS_D, TAPS_D);
 
-    INDEX sources[LOADS], planes[AHEAD];
+    INDEX sources[LOADS], plane = plane_offset(extents, corner.d);
     find_sources(sources, extents, rows, cols, corner.h, corner.col);
-    SOURCE items[AHEAD][LOADS];
-    UNROLL(slot, AHEAD) fetch(items[slot], input, planes[slot] = plane_offset(extents, corner.d + slot), sources);
+    SOURCE items[LOADS];
+    fetch(items, input, plane, sources);
 
-    REAL sums[CHUNK_D][RUN] = {{0}}, values[ROW_RUN];
+    REAL sums[CHUNK_D][RUN] = {{0}}, values[RUN];
     uint count = 0;
-    KEEP_LOOP for (INDEX start = 0; start < layers; start += AHEAD)
-    UNROLL(slot, AHEAD) if (start + slot < layers) {
-        const INDEX layer = start + slot;
-        fill_tile(tile, items[slot], planes[slot], sources, outside);
-        if (layer + AHEAD < layers)
-            fetch(items[slot], input, planes[slot] = plane_offset(extents, corner.d + layer + AHEAD), sources);
+    KEEP_LOOP for (INDEX layer = 0; layer < layers; ++layer) {
+        fill_tile(tile, items, plane, sources, outside);
+        if (layer + 1 < layers)
+            fetch(items, input, plane = plane_offset(extents, corner.d + layer + 1), sources);
         barrier(CLK_LOCAL_MEM_FENCE);
-        KEEP_LOOP for (uint run = get_local_id(0); run < TILE_ROWS * TILE_W / ROW_RUN; run += GROUP_SIZE) {
-            const uint y = run % TILE_ROWS, x = run / TILE_ROWS / GAP * ROW_RUN * GAP + run / TILE_ROWS % GAP;
-            filter_run(values, ROW_RUN, tile + y * TILE_PITCH + x, GAP, lines);
-            UNROLL(i, ROW_RUN) across[y * ACROSS_PITCH + x + i * GAP] = values[i];
+        KEEP_LOOP for (uint run = get_local_id(0); run < TILE_ROWS * TILE_W / RUN; run += GROUP_SIZE) {
+            const uint y = run % TILE_ROWS, x = run / TILE_ROWS / GAP * RUN * GAP + run / TILE_ROWS % GAP;
+            filter_run(values, extents, tile + y * TILE_PITCH + x, GAP, lines);
+            UNROLL(i, RUN) across[y * ACROSS_PITCH + x + i * GAP] = values[i];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        filter_run(values, RUN, across + row * ACROSS_PITCH + col, ACROSS_PITCH, lines + SLIDE_VECTORS);
+        filter_run(values, extents, across + row * ACROSS_PITCH + col, ACROSS_PITCH, lines + SLIDE_VECTORS);
         add_plane(sums, values, lines + 2 * SLIDE_VECTORS);
 
         const INDEX d = layer - (TAPS_D - 1), h = corner.h + row;

@@ -8,8 +8,10 @@ from clconv.integers import ceil_div, even_share, round_up
 from clconv.ops.stencil.tilings import LONGEST_PLAIN_SUM, SMALL_KERNEL, TiledKernel
 from clconv.ops.stencil.view import View
 from clconv.plan import Unsupported, Work
+from clconv.problem import Filter
 
 GROUPS_PER_UNIT = 4  # so that compute units end at about the same time
+LEAST_GROUPS_PER_UNIT, MOST_CUTS = 2, 64  # on a GPU
 WIDEST_PIXEL = 4  # items; a colour image's
 BLOCK, BLOCK_VECTORS = 4, 2
 ROOM_BYTES = 2**19  # which the second cache of most cores holds
@@ -36,6 +38,19 @@ def tile_depth(view: View, rows: int, cols: int, device: Device) -> int:
     return even_share(depth.outputs, max(ceil_div(depth.outputs, cuts), 2 * depth.taps))
 
 
+def gpu_tile_depth(view: View, rows: int, cols: int, device: Device) -> int:
+    """One work-group keeps a compute unit busy, so the cuts are those that leave the busiest the fewest planes."""
+    depth, tiles = view.depth.axis, view.tiles(view.depth.axis.outputs, rows, cols)
+
+    def layers(planes: int) -> int:
+        groups = tiles * ceil_div(depth.outputs, planes)
+        return ceil_div(max(groups, LEAST_GROUPS_PER_UNIT * device.compute_units), device.compute_units) * (
+            planes + depth.taps
+        )
+
+    return min((ceil_div(depth.outputs, cuts) for cuts in range(1, MOST_CUTS + 1)), key=layers)
+
+
 def refusal(view: View, most_taps: int) -> Unsupported | None:
     if view.taps[2] == 1 or view.gap > WIDEST_PIXEL:
         return Unsupported(
@@ -53,11 +68,9 @@ class GpuFusion:
     items: int
     lanes: int
     run: int
-    row_run: int
-    ahead: int = 1
 
     def __str__(self) -> str:
-        return f"{self.items} items, {self.lanes} across, runs of {self.row_run} and {self.run}"
+        return f"{self.items} items, {self.lanes} across, runs of {self.run}"
 
     def kernel(self, view: View, device: Device) -> TiledKernel | Unsupported:
         sure = 0 if view.problem.zeros else min(view.taps[1:])
@@ -67,19 +80,19 @@ class GpuFusion:
 
     def general_kernel(self, view: View, device: Device) -> TiledKernel:
         """With room for any taps."""
-        fusion = replace(GPU_FUSIONS[0], items=min(GPU_FUSIONS[0].items, device.max_group_size))
+        fusion = replace(GENERAL_FUSION, items=min(GENERAL_FUSION.items, device.max_group_size))
         return fusion._with_room(view, device, SMALL_KERNEL if view.taps[0] > 1 else 1, SMALL_KERNEL, 0)
 
     def _with_room(self, view: View, device: Device, chunk_d: int, slide: int, sure: int) -> TiledKernel:
         problem, run = view.problem, self.run
-        cols = round_up(self.lanes, self.row_run * view.gap)
+        cols = round_up(self.lanes, run * view.gap)
         rows = max(1, self.items // cols) * run
-        group, planes = rows // run * cols, tile_depth(view, rows, cols, device)
+        group, planes = rows // run * cols, gpu_tile_depth(view, rows, cols, device)
         in_rows, in_cols = rows + slide - 1, cols + (slide - 1) * view.gap
         defines = {
             **{"TILE_H": rows, "TILE_W": cols, "TILE_PITCH": in_cols | 1, "DOWN_FIRST": 0, "ADDS_APART": 0},
             **{"CHUNK_D": chunk_d, "CHUNK_H": slide, "CHUNK_W": slide, "SLIDE": slide},
-            **{"AHEAD": self.ahead, "RUN": run, "ROW_RUN": self.row_run, "SURE_TAPS": sure},
+            **{"RUN": run, "SURE_TAPS": sure},
         }
         layers, loads = planes + view.taps[0] - 1, ceil_div(in_rows * in_cols, group)
         runs = 1 + ceil(in_rows / rows)
@@ -144,11 +157,15 @@ class CpuFusion:
         """One program serves all kernels and arrays."""
 
 
-GPU_FUSIONS = (
-    GpuFusion(256, 32, 4, 4),
-    GpuFusion(128, 32, 8, 8),
-    GpuFusion(256, 64, 8, 8),
-    GpuFusion(128, 32, 4, 4),
-)
+GENERAL_FUSION = GpuFusion(256, 32, 4)
+# A volume's sums take a register for each tap through the planes, which leaves none for longer runs.
+VOLUME_FUSIONS = GpuFusion(384, 64, 8), GpuFusion(256, 64, 8), GENERAL_FUSION, GpuFusion(128, 32, 4)
+IMAGE_FUSIONS = GpuFusion(256, 64, 16), GpuFusion(128, 32, 16), GpuFusion(128, 32, 8), GENERAL_FUSION
 CPU_FUSIONS = CpuFusion(1024), CpuFusion(512), CpuFusion(256), CpuFusion(128), CpuFusion(32)
 Fusion = GpuFusion | CpuFusion
+
+
+def fusions(problem: Filter, device: Device) -> tuple[Fusion, ...]:
+    if device.type == "cpu":
+        return CPU_FUSIONS
+    return VOLUME_FUSIONS if len(problem.filtered) > 2 else IMAGE_FUSIONS

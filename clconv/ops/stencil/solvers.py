@@ -8,7 +8,7 @@ from clconv.ops.compose import then
 from clconv.ops.filters import FilterSolver, refusal_of_axes
 from clconv.ops.limits import plan_within
 from clconv.ops.outputs import CLIPPED
-from clconv.ops.stencil.fused import CPU_FUSIONS, GPU_FUSIONS, Fusion
+from clconv.ops.stencil.fused import Fusion, fusions
 from clconv.ops.stencil.tilings import TiledKernel, Tiling, tilings
 from clconv.ops.stencil.view import View, view_of
 from clconv.plan import Buffer, Launch, Plan, Unsupported
@@ -93,7 +93,7 @@ class FusedStencil(FilterSolver[Fusion]):
     shortlist = 4
 
     def configs(self, problem: Filter, device: Device) -> tuple[Fusion, ...]:
-        return CPU_FUSIONS if device.type == "cpu" else GPU_FUSIONS
+        return fusions(problem, device)
 
     def refusal(self, problem: Filter) -> Unsupported | None:
         return super().refusal(problem) or refusal_of_axes(problem)

@@ -1,7 +1,7 @@
-"""The launches around a filter's transforms, which keep each output to its window: the host's side of cells.cl."""
+"""The launches around a filter's transforms that keep each output to its window."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isqrt, prod
 
@@ -18,12 +18,12 @@ from clconv.ops.tensors import per_axis
 from clconv.plan import Buffer, Launch, Work
 from clconv.problem import Filter
 
-COLUMNS, TURNS, KINDS, SPAN, PROBES = 64, 32, 2, 4, 64
+COLUMNS, TURNS, KINDS, SPAN, PROBES = 64, 32, 2, 8, 64
 CELLS = (4, 8, COLUMNS), (1, 32, COLUMNS), (1, 4, 8 * COLUMNS), (1, 1, 32 * COLUMNS)
 WALKING = 0.02  # what each cell under a window costs an output, beside being in a cell itself
 SPARSE_TERMS = 24  # for each output, up to which plain sums are quicker than transforms
-LEAST_FLUSH = 256
-GROUP_SIZES = {"survey": 256, "mend": 256}
+LEAST_FLUSH, ITEM_INSTRUCTIONS = 256, 30
+GROUP_SIZES = {"survey": 256, "mend": 128}
 GATE_BYTES = 16
 NARROW, WIDE = Buffer("narrow gate", GATE_BYTES), Buffer("wide gate", GATE_BYTES)
 
@@ -96,7 +96,7 @@ class Guard:
         sizes = {
             "words": cells * KINDS * COLUMNS * 4,
             "masks": cells * KINDS * 8,
-            "measures": (PROBES + cells // SPAN) * (5 * size + 8),
+            "measures": (PROBES + cells // SPAN) * self._measure_bytes,
             "verdict": 8 + 3 * size + PROBES * 16,
         }
         if self.problem.dtype != self.problem.real:
@@ -122,32 +122,26 @@ class Guard:
 
     def surveying(self, narrow: Buffer | None, block_items: int) -> list[Launch]:
         """For transforms whose smallest blocks have so many items."""
-        own, size, terms = self.buffers, self.problem.sum_bytes, prod(self.problem.weight_shape)
-        measures, padded = (
-            own["measures"].nbytes // (5 * size + 8),
-            [side.axis.padded for side in self._parted[0]],
-        )
+        own, problem, padded = self.buffers, self.problem, [side.axis.padded for side in self._parted[0]]
+        measures, group_size = own["measures"].nbytes // self._measure_bytes, self._group_size("survey")
         extents = {
             "MEASURES": measures,
             "SAMPLE": min(SPAN * prod(map(min, padded, self.cell)), prod(padded), block_items),
-            "MOST_NONZERO": min(SPARSE_TERMS * prod(self.problem.output_shape) // terms, 2**30),
-        }
-        items = SPAN * COLUMNS * TURNS / self._group_size("survey")
-        work = Work(0, items * self._item_instructions, 4, 64, self.input.buffer.nbytes + own["words"].nbytes)
-        arguments = self.input.buffer, self.taps.buffer, own["words"], own["masks"], own["measures"]
-        judging = Work(0, 40 * measures / self._group_size("survey"), 8, 32, own["measures"].nbytes)
-        return [
-            self._launch("survey", "survey", {}, extents, arguments, measures, work),
-            self._launch(
-                "survey",
-                "judge",
-                {},
-                extents,
-                (self.taps.buffer, own["measures"], own["verdict"], narrow, WIDE),
-                1,
-                judging,
+            "MOST_NONZERO": min(
+                SPARSE_TERMS * prod(problem.output_shape) // prod(problem.weight_shape), 2**30
             ),
-        ]
+        }
+        work = self._work(SPAN * COLUMNS * TURNS / group_size, self.input.buffer.nbytes + own["words"].nbytes)
+        arguments = self.input.buffer, self.taps.buffer, own["words"], own["masks"], own["measures"]
+        survey = self._launch("survey", "survey", {}, extents, arguments, measures, work)
+        judge = replace(
+            survey,
+            kernel="judge",
+            arguments=(self.taps.buffer, own["measures"], own["verdict"], narrow, WIDE),
+            groups=1,
+            work=self._work(measures * self._lanes / group_size, own["measures"].nbytes),
+        )
+        return [survey, judge]
 
     def checking(self) -> Launch:
         return self._on_strands("check", (NARROW, WIDE, self.sums), self.sums.nbytes)
@@ -158,7 +152,7 @@ class Guard:
         return self._on_strands("mend", arguments, (self.sums.nbytes + self.output.nbytes) * ("sums" in own))
 
     def _on_strands(self, kernel: str, arguments: Arguments, nbytes: int) -> Launch:
-        """Its work counts only what all data needs: so many bytes."""
+        """Its work counts only what usual data needs, which is to move so many bytes."""
         problem, strands = self.problem, self.images * prod(self.cells("outputs")) * COLUMNS // self._lanes
         return self._launch(
             "mend",
@@ -167,19 +161,33 @@ class Guard:
             {"FLUSH": max(LEAST_FLUSH, isqrt(prod(problem.weight_shape)))},
             (self.input.buffer, self.taps.buffer, self.buffers["verdict"], *arguments),
             ceil_div(strands, self._group_size("mend")),
-            Work(0, 20 + bool(nbytes) * TURNS * self._lanes * self._item_instructions, 1, 64, nbytes),
+            self._work(TURNS * self._lanes if nbytes else 1, nbytes),
         )
+
+    def _work(self, items: float, nbytes: int) -> Work:
+        """Of work-items that each look at so many items."""
+        efficiency = 2 if takes_panels(self.device) else 0.4
+        return Work(0, items * ITEM_INSTRUCTIONS / self._lanes, 4, 64, nbytes, efficiency)
 
     @property
     def _lanes(self) -> int:
         return lanes_for(self.device, self.problem.real) if takes_panels(self.device) else 1
 
+    @property
+    def _measure_bytes(self) -> int:
+        return 5 * self.problem.sum_bytes + 8
+
     def _group_size(self, file: str) -> int:
         return 1 if takes_panels(self.device) else min(GROUP_SIZES[file], self.device.max_group_size)
 
-    @property
-    def _item_instructions(self) -> float:
-        return 30 / self._lanes
+    def _local_bytes(self, file: str) -> int:
+        """Of the kernel in the file that takes the most."""
+        group_size, index_bytes = self._group_size(file), 4 if self.index == "int" else 8
+        if file == "mend":
+            return group_size * (2 * TURNS + 6 * index_bytes) + 16
+        return (
+            SPAN * (TURNS * (3 * index_bytes + 16) + KINDS * COLUMNS * 4) + group_size * self._measure_bytes
+        )
 
     def _launch(
         self,
@@ -191,27 +199,20 @@ class Guard:
         groups: int,
         work: Work,
     ) -> Launch:
-        group_size = self._group_size(file)
         real, (planes, rows, cols) = c_type(self.problem.real), self.cell
         sizes = per_axis("CELL", (planes, rows, cols // COLUMNS)) | {"SPAN": SPAN, "PROBES": PROBES}
         types = {"REAL": real, "TAP": real, "INDEX": self.index, "LANES": self._lanes, **self.input.defines}
-        if file == "survey":
-            local_bytes = SPAN * (TURNS * 40 + KINDS * COLUMNS * 4) + group_size * (
-                9 * self.problem.sum_bytes + 8
-            )
-        else:
-            local_bytes = group_size * (2 * TURNS + 6 * (4 if self.index == "int" else 8)) + 16
         return Launch(
             f"fft/guard/{file}.cl",
             kernel,
-            kernel if file == "mend" else "survey",
+            kernel,
             {**types, **sizes, **doubts(self.precision), **defines},
             {**self._extents, **extents},
             arguments,
             groups,
-            group_size,
+            self._group_size(file),
             work,
-            local_bytes * (group_size > 1 and kernel != "mend"),
+            0 if takes_panels(self.device) else self._local_bytes(file),
             specialises=False,
         )
 

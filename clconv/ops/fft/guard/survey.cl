@@ -243,9 +243,13 @@ BLOCK_KERNEL void judge(const Extents extents, __global const REAL *restrict all
         add_onto(&taps, measures[i]);
         sizes[i] = measures[i].has_wild ? 0 : measures[i].most;
     }
-    _Pragma("unroll 4") for (INDEX i = PROBES + get_local_id(0); i < MEASURES; i += GROUP_SIZE) {
-        add_onto(&data, measures[i]);
-        extremes = fmax(extremes, extremes_of(measures[i]));
+    KEEP_LOOP for (INDEX first = PROBES + get_local_id(0); first < MEASURES; first += 4 * GROUP_SIZE) {
+        Measure four[4];
+        UNROLL(i, 4) four[i] = measures[min(first + i * GROUP_SIZE, MEASURES - 1)];
+        UNROLL(i, 4) if (first + i * GROUP_SIZE < MEASURES) {
+            add_onto(&data, four[i]);
+            extremes = fmax(extremes, extremes_of(four[i]));
+        }
     }
     all_extremes[get_local_id(0)] = extremes;
     add_up(&taps, shared);

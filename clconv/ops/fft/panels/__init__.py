@@ -1,6 +1,6 @@
 """The transforms for CPUs: the host's side of panel.cl."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from math import log2
@@ -11,8 +11,8 @@ from clconv.device import Device
 from clconv.ops.fft.form import Form, Transform
 from clconv.plan import Work
 
-SHORT, MOST_LENGTH = 1024, 4096
-LEAST_LOCAL_BYTES = 24 * 1024
+SHORT, MOST_LENGTH, MOST_BYTES = 1024, 8192, 2**19
+LEAST_LOCAL_BYTES = 27 * 1024
 # What a pass costs for each item beside its stages, and a panel beside its items, in stages of radix 2.
 MOVING, STARTING = 20, 600
 # Instructions for a complex vector: in a stage of radix 2, and on its way into a panel and out again.
@@ -36,7 +36,7 @@ class Panel(Form):
         sizes = {"LONGEST": self.longest, "WIDTH": self.lanes}
         return Transform(self.defines | sizes, self.lanes, 1, 0, ((1, length),))
 
-    def item_cost(self, length: int, across: bool) -> float:
+    def item_cost(self, length: int, across: bool, in_one_pass: bool) -> float:
         return log2(length) + MOVING + STARTING / length
 
     def work(self, length: int, across: bool, transforms: int, nbytes: int, scattered: bool) -> Work:
@@ -56,12 +56,13 @@ def lanes_for(device: Device, real: str) -> int:
 
 def panels(device: Device, real: str, taps: int) -> list[Form]:
     """Longer panels are another program, which few taps along an axis have no use for."""
-    offered = (SHORT, MOST_LENGTH) if 3 * taps > SHORT else (SHORT,)
-    return [Panel(real, lanes_for(device, real), 1, longest) for longest in offered]
+    short = Panel(real, lanes_for(device, real), 1, SHORT)
+    longest = min(MOST_LENGTH, MOST_BYTES // (short.lanes * short.item_bytes))
+    return [short, replace(short, longest=longest)] if 3 * taps > SHORT else [short]
 
 
 @cache
 def lengths(multiple: int, longest: int) -> list[int]:
     """The products of 3, 4, 5 and 8, in order."""
-    found = (2**a * 3**b * 5**c for a, b, c in product((0, *range(2, 13)), range(8), range(6)))
+    found = (2**a * 3**b * 5**c for a, b, c in product((0, *range(2, 14)), range(9), range(6)))
     return sorted(each for each in found if each <= longest and each % multiple == 0)

@@ -11,8 +11,8 @@ from clconv.ops.fft.form import Form, Transform
 from clconv.ops.limits import plain_group_size
 from clconv.plan import Work
 
-RADICES = (32, 24, 20, 16, 15, 12, 10, 8, 6, 5, 4, 3, 2)
-MOST_STAGES = 4
+RADICES = (24, 20, 16, 15, 12, 10, 8, 6, 5, 4, 3, 2)
+LARGE_RADIX, MOST_STAGES = 24, 4
 # Each length is a program of its own, so there are only five in an octave.
 LENGTHS = sorted(odd * 2**power for odd in (1, 3, 5, 9, 15) for power in range(1, 15) if odd * 2**power >= 4)
 ROW_MULTIPLE = 8  # items, so that rows start on a boundary of the cache's lines
@@ -21,6 +21,7 @@ LEAST_ACCESS_BYTES, ACCESS_BYTES = 32, 128  # that a work-group takes of each ro
 LINE_BYTES, SPARE_BYTES = 96, 64  # of local memory beside the panel: for each line, and for the group
 TALLY_ITEMS = 2  # that a last pass may keep there for each work-item, in complex numbers
 RUN_LANES = 8
+BOTH_WAYS = 1.5  # how long a pass with both transforms takes, where one with either takes 1
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,14 @@ class Stages(Form):
     def lengths(self, axis: int) -> list[int]:
         return lengths_of(self, axis)
 
+    def radices(self, length: int) -> tuple[int, ...]:
+        """A line that has too many butterflies for one work-group takes larger ones."""
+        return radices_of(
+            length, self.radix if length <= self.radix * self.most_group_size // 2 else LARGE_RADIX
+        )
+
     def transform(self, length: int, across: bool) -> Transform:
-        radices, width = radices_of(length, self.radix), self.width(length, across)
+        radices, width = self.radices(length), self.width(length, across)
         stages = *radices[:-1], *[1] * (MOST_STAGES - len(radices)), radices[-1]
         sizes = {"WIDTH": width, "ACROSS": int(across), "LANES": RUN_LANES}
         return Transform(
@@ -52,13 +59,13 @@ class Stages(Form):
         )
 
     def line_bytes(self, length: int, across: bool) -> int:
-        first, *_, last = radices_of(length, self.radix)
+        first, *_, last = self.radices(length)
         panel = (length + (0 if last % 2 else length // last)) * self.item_bytes
         return panel if across else panel + LINE_BYTES + TALLY_ITEMS * length // first * self.item_bytes
 
     def width(self, length: int, across: bool) -> int:
         """The lines of a work-group, or 0 if too few fit."""
-        items, nbytes = length // radices_of(length, self.radix)[0], self.line_bytes(length, across)
+        items, nbytes = length // self.radices(length)[0], self.line_bytes(length, across)
         fitting = min(self.most_group_size // items, (self.local_bytes - SPARE_BYTES) // nbytes)
         least = LEAST_ACCESS_BYTES // self.item_bytes if across else 1
         wanted = max(
@@ -67,18 +74,11 @@ class Stages(Form):
         usual = max(self.usual_bytes // nbytes, 2 * least if across else 1)
         return floor_power_of_two(min(wanted, usual, fitting)) if fitting >= least else 0
 
-    def efficiency(self, length: int, across: bool) -> float:
-        """The share of the memory's bandwidth that a pass reaches."""
-        transform = self.transform(length, across)
-        access = min(1, transform.width * self.item_bytes / ACCESS_BYTES) if across else 1
-        crowding = min(1, self.usual_bytes / transform.local_bytes)
-        return float(access**0.25 * crowding**0.3 * 0.96 ** len(transform.tables))
-
-    def item_cost(self, length: int, across: bool) -> float:
-        return 1 / self.efficiency(length, across)
+    def item_cost(self, length: int, across: bool, in_one_pass: bool) -> float:
+        return (BOTH_WAYS if in_one_pass else 2) / efficiency_of(self, length, across)
 
     def work(self, length: int, across: bool, transforms: int, nbytes: int, scattered: bool) -> Work:
-        radices = radices_of(length, self.radix)
+        radices = self.radices(length)
         items, words = radices[0], self.item_bytes // 4
         return Work(
             multiplies=transforms * items * (3 * log2(length) + 4 * len(radices)),
@@ -86,8 +86,24 @@ class Stages(Form):
             waits=2 + transforms,
             registers=words * items + 48,
             traffic_bytes=nbytes,
-            efficiency=self.efficiency(length, across) / (4 if scattered else 1),
+            efficiency=efficiency_of(self, length, across)
+            / (4 if scattered else 1)
+            / (BOTH_WAYS if transforms > 1 else 1),
         )
+
+
+@cache
+def efficiency_of(form: Stages, length: int, across: bool) -> float:
+    """The share of the memory's bandwidth that a pass reaches. The figures are fitted on an H100."""
+    transform, radices = form.transform(length, across), form.radices(length)
+    access = min(1, transform.width * form.item_bytes / ACCESS_BYTES) if across else 1
+    room, busy = min(1, form.usual_bytes / transform.local_bytes), len(radices) / turns_of(radices)
+    return float(0.75 * access**0.13 * room**0.1 * busy**0.8 * 0.97 ** len(radices))
+
+
+def turns_of(radices: tuple[int, ...]) -> float:
+    """How long the stages take, where the first takes 1. Work-items idle in a turn that is not full."""
+    return sum(ceil_div(radices[0], each) * each / radices[0] for each in radices)
 
 
 @cache
@@ -95,7 +111,7 @@ def radices_of(length: int, most: int) -> tuple[int, ...]:
     """Few stages, in which few work-items idle. There are none if the length needs too many."""
 
     def cost(radices: tuple[int, ...]) -> float:
-        return sum(1 + ceil_div(radices[0], each) * each / radices[0] for each in radices) + radices[0] / 1000
+        return len(radices) + turns_of(radices) + radices[0] / 1000
 
     allowed = [each for each in RADICES if each <= most and length % each == 0]
     choices = (
@@ -108,14 +124,12 @@ def radices_of(length: int, most: int) -> tuple[int, ...]:
 def lengths_of(form: Stages, axis: int) -> list[int]:
     whole = (each for each in LENGTHS if axis < 2 or each % ROW_MULTIPLE == 0)
     fitting = (each for each in whole if each * form.item_bytes <= form.local_bytes)
-    return [1] * (axis == 0) + [
-        each for each in fitting if radices_of(each, form.radix) and form.width(each, axis < 2)
-    ]
+    return [1] * (axis == 0) + [each for each in fitting if form.radices(each) and form.width(each, axis < 2)]
 
 
 def stagings(device: Device, real: str) -> list[Form]:
     limits = device.local_bytes, min(MOST_GROUP_SIZE, device.max_group_size)
     return [
         Stages(real, 1, plain_group_size(device), radix, usual_bytes, *limits)
-        for radix, usual_bytes in ((16, 48 * 1024), (32 if real == "float32" else 12, 48 * 1024))
+        for radix, usual_bytes in ((16, 48 * 1024), (LARGE_RADIX if real == "float32" else 12, 48 * 1024))
     ]

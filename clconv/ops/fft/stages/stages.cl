@@ -46,18 +46,17 @@ INLINE Worker returning(Worker worker, const Extents extents)
     return worker;
 }
 
-// Times exp(-2 pi i n / 32), for a constant n.
+// Times exp(-2 pi i n / 16), for a constant n.
 INLINE Complex rotated(Complex a, int n)
 {
-    const REAL cosines[] = {1, 0.98078528040323045, 0.92387953251128676, 0.83146961230254524, 0.70710678118654752,
-                            0.55557023301960222, 0.38268343236508977, 0.19509032201612827, 0};
-    a = n % 8 ? times(a, cosines[n % 8], -cosines[8 - n % 8]) : a;
-    a = n & 8 ? turned(a) : a;
-    return n & 16 ? -a : a;
+    const REAL cosines[] = {1, 0.92387953251128676, 0.70710678118654752, 0.38268343236508977, 0};
+    a = n % 4 ? times(a, cosines[n % 4], -cosines[4 - n % 4]) : a;
+    a = n & 4 ? turned(a) : a;
+    return n & 8 ? -a : a;
 }
 
-// A radix beyond those of butterflies.cl is a grid of two of them. It is a power of two, or else they have no
-// common factor, and need no twiddles between them (Good, 1958).
+// A radix beyond those of butterflies.cl is a grid of two of them. It is 16, or else they have no common
+// factor, and need no twiddles between them (Good, 1958).
 INLINE void wide_butterfly(Complex x[FIRST], int radix)
 {
     const int rows = radix % 5 == 0 ? 5 : radix % 3 == 0 ? 3 : radix > 8 ? 4 : 1, cols = radix / rows;
@@ -69,7 +68,7 @@ INLINE void wide_butterfly(Complex x[FIRST], int radix)
     }
     UNROLL(col, 8) if (col < cols) {
         UNROLL(row, 5) if (row < rows)
-            column[row] = rows == 4 ? rotated(grid[row][col], row * col * 32 / radix) : grid[row][col];
+            column[row] = rows == 4 ? rotated(grid[row][col], row * col) : grid[row][col];
         butterfly(column, rows);
         UNROLL(row, 5) if (row < rows) {
             const int frequency = row * cols + col;
