@@ -94,13 +94,13 @@ def least_size(kernel: NDArray[Any]) -> float:
     As signed and as unsigned integers, the least are the bits of the floats nearest to zero on either side.
     """
     if kernel.size <= FEW_TAPS:
-        return min(map(abs, kernel.ravel().tolist()))
+        return float(min(map(abs, kernel.ravel().tolist())))
     views = kernel.view(f"i{kernel.itemsize}"), kernel.view(f"u{kernel.itemsize}")
     return float(np.fmin(*(abs(each.min().view(kernel.dtype)) for each in views)))
 
 
 def traits_of(kernel: NDArray[Any]) -> tuple[bool, ...] | None:
-    """All that a problem with a float output takes from the values of a kernel that is plainly no outer product.
+    """All that a problem takes from a kernel that is plainly no outer product, if the output is a float.
 
     That is whether it has zeros in each type. Four taps in its middle show most kernels to be none.
     """

@@ -39,7 +39,7 @@ def tile_depth(view: View, rows: int, cols: int, device: Device) -> int:
 
 
 def gpu_tile_depth(view: View, rows: int, cols: int, device: Device) -> int:
-    """One work-group keeps a compute unit busy, so the cuts are those that leave the busiest the fewest planes."""
+    """One work-group keeps a compute unit busy, so the best cuts leave the busiest the fewest planes."""
     depth, tiles = view.depth.axis, view.tiles(view.depth.axis.outputs, rows, cols)
 
     def layers(planes: int) -> int:
