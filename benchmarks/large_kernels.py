@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 import clconv
+from benchmarks.calls import warm
 from benchmarks.layers import print_cells
 from clconv import selector
 from clconv.errors import shape_text
@@ -40,7 +41,7 @@ CASES: list[tuple[Shape, Shape, str]] = [
 MOST_DIRECT_TAPS = {"cpu": 50, "gpu": 5000}  # beyond which a peer's plain sum is hopeless, and takes minutes
 BUILDERS = 8
 PEER_ERROR = 1e-5
-ROUNDS = {"cpu": 3, "gpu": 9}
+TURNS, REPEATS = 3, {"cpu": 1, "gpu": 6}
 
 
 def random_cases(count: int) -> Iterator[tuple[Shape, Shape, str]]:
@@ -118,15 +119,19 @@ def gpu_peers(array: np.ndarray, taps: Shape) -> dict[str, Call]:
     return peers
 
 
-def least_ms(calls: dict[str, Call], kernel: np.ndarray, rounds: int) -> dict[str, float]:
-    """They take turns, so that all meet the same load."""
+def least_ms(calls: dict[str, Call], kernel: np.ndarray, repeats: int) -> dict[str, float]:
+    """They take turns, so that all meet the same load.
+
+    A turn on a GPU has several calls, since the first pays for the change between CUDA's context and OpenCL's.
+    """
     times = dict.fromkeys(calls, inf)
-    for _ in range(rounds):
-        kernel = kernel * np.float32(1.001)
+    for _ in range(TURNS):
         for name, call in calls.items():
-            start = perf_counter()
-            call(kernel)
-            times[name] = min(times[name], 1e3 * (perf_counter() - start))
+            for _ in range(repeats):
+                kernel = kernel * np.float32(1.001)
+                start = perf_counter()
+                call(kernel)
+                times[name] = min(times[name], 1e3 * (perf_counter() - start))
     return times
 
 
@@ -159,13 +164,15 @@ def main() -> None:
         given = array if device.type == "cpu" else clconv.to_device(array, device=index)
         calls = (cpu_peers if device.type == "cpu" else gpu_peers)(array, taps)
         calls["clconv"] = partial(clconv.convolve, given, mode="constant", origin=origin, device=index)
+        if device.type != "cpu":  # until the kernels that are specialised in the background have come
+            warm(context, partial(calls["clconv"], kernel))
         ours = clconv.to_host(calls["clconv"](kernel))
         for name, call in calls.items():
             result = call(kernel)
             difference = (result.get() if hasattr(result, "get") else result) - ours
             if not np.linalg.norm(difference) <= PEER_ERROR * np.linalg.norm(ours):
                 raise SystemExit(f"{name} and clconv disagree on {problem.key}.")
-        times = least_ms(calls, kernel, ROUNDS[device.type])
+        times = least_ms(calls, kernel, REPEATS[device.type])
         ms, best = times.pop("clconv"), min(times, key=times.__getitem__)
         solver = selector.rank(problem, device).candidates[0].solver.name
         ratios.append(times[best] / ms)

@@ -142,6 +142,18 @@ def test_data_takes_float32_then_float64_as_it_needs_them_and_sparse_data_neithe
     assert (abs(result - sums(problem, array, kernel)) <= 1e-4 * sums(problem, abs(array), abs(kernel))).all()
 
 
+@pytest.mark.parametrize("form", ["cpu", "gpu"])
+@pytest.mark.parametrize(("shape", "taps"), [((90, 131), (16, 9)), ((8000,), (1030,))])
+def test_one_dark_window_is_found_wherever_it_lies(context, shape, taps, form):
+    problem, random = filtering(shape, taps), np.random.default_rng(0)
+    plan, gates = fft_plan("fft-guarded", problem, context.device, form), {WIDE.name: np.zeros(4, "u4")}
+    for start in range(8 if len(shape) > 1 else 512, 0, -1 if len(shape) > 1 else -31):
+        array = random.uniform(1, 2, shape).astype("f4")
+        array[*(slice(start + 40, start + 40 + each) for each in taps)] = 1e-6
+        run_fft(context, problem, plan, array, np.ones(taps), guarded=False, gates=gates)
+        assert gates[WIDE.name][0], start
+
+
 @pytest.mark.parametrize("bright", ["flat", "wave", "point"])
 def test_float32_is_trusted_only_where_it_keeps_well_within_the_bound(context, bright):
     """The contrast grows until float32 is given up. These are the data whose errors spread worst."""

@@ -73,6 +73,8 @@ def with_kernel(x: Shaped, kernel: NDArray[Any], options: Options) -> tuple[Filt
 def check_kernel(kernel: Shaped) -> None:
     """What its header tells, so that a wrong file is refused before it is read."""
     check_real("kernel", kernel.dtype)
+    if len(kernel.shape) <= MOST_AXES and 0 < prod(kernel.shape) <= min(MOST_TAPS, LONGEST_KERNEL):
+        return  # as nearly all do, on each call
     the_kernel = f"The kernel ({shape_text(kernel.shape)})"
     if 0 in kernel.shape:
         raise InputError(f"{the_kernel} is empty. Give one with at least one tap.")

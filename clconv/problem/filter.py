@@ -139,8 +139,8 @@ class Filter(Windowed):
                 40 * prod(3 * self.axes[at].taps for at in self.filtered),
                 prod(self.output_shape),
             )
-            # The guard has two bits for each input, and the sums wait for an output of another type.
-            guard = prod(axis.padded for axis in self.axes) // 3 + outputs * self.sum_bytes * (
+            # The guard has half a byte for each input, and the sums wait for an output of another type.
+            guard = prod(axis.padded for axis in self.axes) * 2 // 3 + outputs * self.sum_bytes * (
                 self.dtype != self.real
             )
             return guard + min(max(least, 4 * outputs), 16 * outputs)

@@ -12,6 +12,7 @@ from clconv.problem import Filter
 
 GROUPS_PER_UNIT = 4  # so that compute units end at about the same time
 LEAST_GROUPS_PER_UNIT, MOST_CUTS = 2, 64  # on a GPU
+MOST_SUM_BYTES = 160 * 1024  # of the 256 KiB of registers that a work-group can have
 WIDEST_PIXEL = 4  # items; a colour image's
 BLOCK, BLOCK_VECTORS = 4, 2
 ROOM_BYTES = 2**19  # which the second cache of most cores holds
@@ -73,10 +74,12 @@ class GpuFusion:
         return f"{self.items} items, {self.lanes} across, runs of {self.run}"
 
     def kernel(self, view: View, device: Device) -> TiledKernel | Unsupported:
+        if refused := refusal(view, SMALL_KERNEL):
+            return refused
+        if (nbytes := self.items * self.run * view.taps[0] * view.problem.sum_bytes) > MOST_SUM_BYTES:
+            return Unsupported(f"would keep {nbytes} bytes of sums in registers")
         sure = 0 if view.problem.zeros else min(view.taps[1:])
-        return refusal(view, SMALL_KERNEL) or self._with_room(
-            view, device, view.taps[0], max(view.taps[1:]), sure
-        )
+        return self._with_room(view, device, view.taps[0], max(view.taps[1:]), sure)
 
     def general_kernel(self, view: View, device: Device) -> TiledKernel:
         """With room for any taps."""

@@ -18,7 +18,7 @@ from clconv.ops.tensors import per_axis
 from clconv.plan import Buffer, Launch, Work
 from clconv.problem import Filter
 
-COLUMNS, TURNS, KINDS, SPAN, PROBES = 64, 32, 2, 8, 64
+COLUMNS, TURNS, KINDS, BEAMS, SPAN, PROBES = 64, 32, 2, 4, 8, 64
 CELLS = (4, 8, COLUMNS), (1, 32, COLUMNS), (1, 4, 8 * COLUMNS), (1, 1, 32 * COLUMNS)
 WALKING = 0.02  # what each cell under a window costs an output, beside being in a cell itself
 SPARSE_TERMS = 24  # for each output, up to which plain sums are quicker than transforms
@@ -94,10 +94,10 @@ class Guard:
     def buffers(self) -> dict[str, Buffer]:
         cells, size = round_up(self.images * prod(self.cells("padded")), SPAN), self.problem.sum_bytes
         sizes = {
-            "words": cells * KINDS * COLUMNS * 4,
+            "marks": cells * COLUMNS * (KINDS * 4 + BEAMS * 2),
             "masks": cells * KINDS * 8,
-            "measures": (PROBES + cells // SPAN) * self._measure_bytes,
-            "verdict": 8 + 3 * size + PROBES * 16,
+            "measures": (2 * PROBES + cells // SPAN) * self._measure_bytes,
+            "verdict": 8 + 3 * size + PROBES * (16 + round_up(12, size) + size),
         }
         if self.problem.dtype != self.problem.real:
             sizes["sums"] = prod(self.problem.output_shape) * size
@@ -131,8 +131,8 @@ class Guard:
                 SPARSE_TERMS * prod(problem.output_shape) // prod(problem.weight_shape), 2**30
             ),
         }
-        work = self._work(SPAN * COLUMNS * TURNS / group_size, self.input.buffer.nbytes + own["words"].nbytes)
-        arguments = self.input.buffer, self.taps.buffer, own["words"], own["masks"], own["measures"]
+        work = self._work(SPAN * COLUMNS * TURNS / group_size, self.input.buffer.nbytes + own["marks"].nbytes)
+        arguments = self.input.buffer, self.taps.buffer, own["marks"], own["masks"], own["measures"]
         survey = self._launch("survey", "survey", {}, extents, arguments, measures, work)
         judge = replace(
             survey,
@@ -144,11 +144,12 @@ class Guard:
         return [survey, judge]
 
     def checking(self) -> Launch:
-        return self._on_strands("check", (NARROW, WIDE, self.sums), self.sums.nbytes)
+        marks = self.buffers["marks"]
+        return self._on_strands("check", (NARROW, WIDE, marks, self.sums), 2 * marks.nbytes)
 
     def mending(self, narrow: Buffer | None) -> Launch:
         own, clipped = self.buffers, CLIPPED if self.problem.clips else None
-        arguments = narrow, WIDE, own["words"], own["masks"], own.get("sums"), self.output, clipped
+        arguments = narrow, WIDE, own["marks"], own["masks"], own.get("sums"), self.output, clipped
         return self._on_strands("mend", arguments, (self.sums.nbytes + self.output.nbytes) * ("sums" in own))
 
     def _on_strands(self, kernel: str, arguments: Arguments, nbytes: int) -> Launch:

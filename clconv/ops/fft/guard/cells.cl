@@ -6,8 +6,8 @@
 //             rows, and CELL_W times along each row, COLUMNS apart. Cells tile the padded input, and likewise
 //             the output. Each cell of the input is marked in two kinds: for values that are not zero, and
 //             for wild ones.
-//             words: [cell][kind][column], with a bit for each turn
-//             masks: [cell][kind], with a bit for each word that is not zero
+//             marks: [cell]     masks: [cell][kind], with a bit for each word that is not zero
+//             A *beam* is BEAM_TURNS turns in a line, down a column or else along a row.
 // Work-item   takes a *strand*: LANES neighbouring columns of a cell. On a GPU that is one.
 // Defines     CELL_D, CELL_H, CELL_W, PROBES, and those of input.cl, where REAL is TAP
 // Extents     IN, OUT, END, TAPS, BEFORE, MODE, IN_PITCH and OUT_PITCH, each with _D, _H and _W
@@ -21,12 +21,25 @@
 #define TURNS 32
 #define BATCH 16  // of turns, whose loads are under way at once
 #define PROBE_TAPS 16
+#define BEAM_TURNS 8
+#define BEAMS (TURNS / BEAM_TURNS)
 #define TURN_D(turn) ((turn) / (CELL_H * CELL_W))
 #define TURN_H(turn) ((turn) / CELL_W % CELL_H)
 #define TURN_W(turn) ((turn) % CELL_W * COLUMNS)
 #define LEAST_NORMAL (sizeof(REAL) == 8 ? (REAL)1e-300 : FLT_MIN)
 
 enum { NONZERO, WILD, KINDS };
+
+typedef struct {
+    uint words[KINDS][COLUMNS];      // with a bit for each turn
+    ushort lights[BEAMS][COLUMNS];  // each beam's sum of tame sizes, rounded down to bfloat16
+} Marks;
+
+// A beam of outputs has a beam of inputs this far on under all its windows, and under no tap below `size`.
+typedef struct {
+    int d, h, w;
+    REAL size;
+} Floor;
 
 // Rows of taps are cut into *probes* of up to PROBE_TAPS. This is where one starts; `d` is negative for none.
 typedef struct {
@@ -40,6 +53,7 @@ typedef struct {
     int has_wild, has_wild_taps;
     REAL wide_enough, narrow_enough, mean;
     Probe probes[PROBES];  // around large taps from all over the kernel, the largest first
+    Floor floors[PROBES];  // likewise the highest floors
 } Verdict;
 
 // A cell's first item, and where its image starts in each array.
@@ -61,6 +75,12 @@ INLINE Corner corner_of(const Extents extents, INDEX cell, INDEX planes, INDEX r
         corner.output += index * out_pitches[axis];
     }
     return corner;
+}
+
+// Of the input's cell that holds an item.
+INLINE INDEX cell_at(const Extents extents, INDEX image, UNSIGNED d, UNSIGNED h, UNSIGNED w)
+{
+    return ((image * IN_CELLS_D + d / CELL_D) * IN_CELLS_H + h / CELL_H) * IN_CELLS_W + w / (CELL_W * COLUMNS);
 }
 
 // The padded input from an item on, up to COLUMNS items.

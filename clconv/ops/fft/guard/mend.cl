@@ -14,6 +14,7 @@
 #include "outputs.cl"
 
 #define FEW_PROBES 2
+#define FLOORS_AT_ONCE 2
 #define CELLS_AT_ONCE (CELL_H > 1 ? 6 : 1)
 #define WINDOW_VECTORS CEIL_DIV(PROBE_TAPS + LANES - 1, LANES)
 #define LOWEST_BIT(bits) (8 * (int)sizeof(bits) - 1 - (int)clz((bits) & -(bits)))
@@ -92,7 +93,7 @@ INLINE bool is_above_doubt(__global const Gate *gate, REAL enough)
 INLINE uint doubtful_turns(const Extents extents, Strand strand, __global const REAL *sums, REAL enough)
 {
     uint turns = 0;
-    KEEP_LOOP for (uint first = 0; first < TURNS; first += BATCH) {
+    KEEP_LOOP for (uint first = 0; first < TURNS && strand.turns; first += BATCH) {
         VECTOR values[BATCH];
         UNROLL(i, BATCH) values[i] = strand.turns >> (first + i) & 1 ? load_sums(extents, strand, sums, first + i) : 0;
         UNROLL(i, BATCH) turns |= (uint)!ALL((fabs(values[i]) >= enough) & isfinite(values[i])) << (first + i);
@@ -153,12 +154,37 @@ INLINE uint reserve(SHARED uint *count, uint more)
 #endif
 }
 
+// The turns of those beams whose windows the floors do not prove large enough. Most need no look at the outputs.
+INLINE uint dim_turns(const Extents extents, Strand strand, __global const Marks *marks,
+                      __global const Floor *floors, REAL enough)
+{
+    const Corner at = strand.corner;
+    uint turns = strand.turns;
+    VECTOR sizes[BEAMS] = {0};
+    KEEP_LOOP for (int first = 0; turns && first < PROBES / 2 && floors[first].size > 0; first += FLOORS_AT_ONCE) {
+        UNROLL(i, FLOORS_AT_ONCE) UNROLL(beam, BEAMS) {
+            const Floor own = floors[first + i];
+            const int turn = beam * BEAM_TURNS;
+            const UNSIGNED d = at.d + TURN_D(turn) + own.d, h = at.h + TURN_H(turn) + own.h;
+            const UNSIGNED w = at.w + TURN_W(turn) + own.w;
+            const int under = (d % CELL_D * CELL_H + h % CELL_H) * CELL_W + w / COLUMNS % CELL_W;
+            __global const ushort *lights = marks[cell_at(extents, at.image, d, h, w)].lights[under / BEAM_TURNS];
+            const bool is_read = (turns >> turn & 1) && own.size > 0;
+            const VECTOR_OF(ushort, LANES) bits = is_read ? load_vector(0, lights + w % COLUMNS) : (ushort)0;
+            sizes[beam] += own.size * JOIN(convert_, VECTOR)(FROM_BFLOATS(LANES, bits));
+        }
+        UNROLL(beam, BEAMS) if (ALL(sizes[beam] >= enough))
+            turns &= ~(((1u << BEAM_TURNS) - 1) << beam * BEAM_TURNS);
+    }
+    return turns;
+}
+
 // Rounding errors spread in four ways, and each has its term: over the whole block; from a bright item to a
 // few others; from a strong wave to another frequency; and from a large output to a few others.
 BLOCK_KERNEL void check(const Extents extents, __global const SOURCE *restrict input,
                         __global const REAL *restrict taps, __global const Verdict *restrict verdict,
                         __global const Gate *restrict narrow, __global Gate *restrict wide,
-                        __global const REAL *restrict sums)
+                        __global const Marks *restrict marks, __global const REAL *restrict sums)
 {
     SHARED Corner corners[GROUP_SIZE];
     SHARED ushort queue[GROUP_SIZE * TURNS];
@@ -174,6 +200,8 @@ BLOCK_KERNEL void check(const Extents extents, __global const SOURCE *restrict i
     SYNC();
 
     // The few doubtful outputs are shared out evenly.
+    if (enough < INFINITY)
+        strand.turns = dim_turns(extents, strand, marks, verdict->floors, enough);
     const uint doubtful = doubtful_turns(extents, strand, sums, enough);
     prefetch_probes(extents, strand, doubtful, verdict->probes);
     uint place = doubtful ? reserve(&queued, popcount(doubtful)) : 0;
@@ -263,13 +291,13 @@ INLINE ulong columns_within(Reach reach, INDEX apart)
     return CELL_W > 1 ? ULONG_MAX : ULONG_MAX << first & ULONG_MAX >> (COLUMNS - end);
 }
 
-// Add to `totals` the terms of all values of a kind, for these turns at least. With null `words`, of all values.
+// Add to `totals` the terms of all values of a kind, for these turns at least. With null `marks`, of all values.
 INLINE void sweep(VECTOR totals[TURNS], const Extents extents, Strand strand, uint turns, int kind,
-                  __global const uint *words, __global const ulong *masks)
+                  __global const Marks *marks, __global const ulong *masks)
 {
     const Corner at = strand.corner;
     const Reach reach = reach_of(extents, turns);
-    const INDEX cell_cols = CELL_W * COLUMNS, pitch = IN_CELLS_W * KINDS;
+    const INDEX cell_cols = CELL_W * COLUMNS;
     const INDEX end_d = CEIL_DIV(min(at.d + reach.end.z, END_D), CELL_D);
     const INDEX end_h = CEIL_DIV(min(at.h + reach.end.y, END_H), CELL_H);
     const INDEX end_w = CEIL_DIV(min(at.w + reach.end.x, END_W), cell_cols);
@@ -278,14 +306,16 @@ INLINE void sweep(VECTOR totals[TURNS], const Extents extents, Strand strand, ui
     KEEP_LOOP for (INDEX w = (at.w + reach.first.x) / cell_cols; w < end_w; ++w)
     KEEP_LOOP for (INDEX d = (at.d + reach.first.z) / CELL_D; d < end_d; ++d)
     KEEP_LOOP for (INDEX h = (at.h + reach.first.y) / CELL_H; h < end_h; h += CELLS_AT_ONCE) {
-        const INDEX first = ((at.image * IN_CELLS_D + d) * IN_CELLS_H + h) * pitch + w * KINDS + kind;
+        const INDEX first = ((at.image * IN_CELLS_D + d) * IN_CELLS_H + h) * IN_CELLS_W + w;
         const ulong columns = columns_within(reach, w * cell_cols - at.w);
         uint marked = 0;
-        UNROLL(i, CELLS_AT_ONCE)
-            marked |= (uint)(((h + i < end_h ? masks[first + i * pitch] : 0) & columns) != 0) << i;
-        EACH_BIT(uint, i, words ? marked : (1u << min(end_h - h, (INDEX)CELLS_AT_ONCE)) - 1)
-        EACH_BIT(ulong, column, words ? masks[first + i * pitch] & columns : columns)
-        EACH_BIT(uint, turn, words ? words[(first + i * pitch) * COLUMNS + column] : UINT_MAX) {
+        UNROLL(i, CELLS_AT_ONCE) {
+            const ulong mask = h + i < end_h ? masks[(first + i * IN_CELLS_W) * KINDS + kind] : 0;
+            marked |= (uint)((mask & columns) != 0) << i;
+        }
+        EACH_BIT(uint, i, marks ? marked : (1u << min(end_h - h, (INDEX)CELLS_AT_ONCE)) - 1)
+        EACH_BIT(ulong, column, marks ? masks[(first + i * IN_CELLS_W) * KINDS + kind] & columns : columns)
+        EACH_BIT(uint, turn, marks ? marks[first + i * IN_CELLS_W].words[kind][column] : UINT_MAX) {
             const INDEX plane = d * CELL_D + TURN_D(turn), row = (h + i) * CELL_H + TURN_H(turn);
             const INDEX col = w * cell_cols + TURN_W(turn) + column;
             const int3 apart = (int3)(col - at.w, row - at.h, plane - at.d);
@@ -306,7 +336,7 @@ INLINE void sweep(VECTOR totals[TURNS], const Extents extents, Strand strand, ui
 BLOCK_KERNEL void mend(const Extents extents, __global const SOURCE *restrict input,
                        __global const REAL *restrict taps, __global const Verdict *restrict verdict,
                        __global const Gate *restrict narrow, __global const Gate *restrict wide,
-                       __global const uint *restrict words, __global const ulong *restrict masks,
+                       __global const Marks *restrict marks, __global const ulong *restrict masks,
                        __global const REAL *sums, __global TARGET *output, __global Clipped *restrict clipped)
 {
     const bool has_sums = wide->is_open || (narrow && narrow->is_open), converts = sums != 0;
@@ -338,7 +368,7 @@ BLOCK_KERNEL void mend(const Extents extents, __global const SOURCE *restrict in
             continue;
         VECTOR totals[TURNS] = {0};
         if (turns & ~spoilt && (kind == NONZERO || verdict->has_wild))
-            sweep(totals, extents, strand, turns & ~spoilt, kind, verdict->has_wild_taps ? 0 : words, masks);
+            sweep(totals, extents, strand, turns & ~spoilt, kind, verdict->has_wild_taps ? 0 : marks, masks);
         if (kind == WILD)
             EACH_BIT(uint, turn, turns)
                 totals[turn] += spoilt >> turn & 1 ? NAN : load_sums(extents, strand, sums, turn);

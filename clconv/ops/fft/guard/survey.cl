@@ -4,7 +4,8 @@
 //             gate opens, to transforms in float32, unless some region looks too dark for them.
 //             No output of the wide ones errs by more than a few roundings of |input| |taps|, in L2 norms.
 //             mend.cl has the bound of the narrow ones.
-// Layout      measures: one for each of PROBES pieces of the taps, and then one for each SPAN cells
+// Layout      measures: one for each of PROBES pieces of the taps, one for each such piece of their floors,
+//             and then one for each SPAN cells
 //             masks: written as bytes, the lowest first
 // Work-group  takes one measure. One group judges them all.
 // Defines     SPAN; WIDE_DOUBT, PEAK_DOUBT, RMS_DOUBT and OUTPUT_DOUBT, each a term's factor in an `enough`
@@ -16,7 +17,7 @@
 #define TELLING 64  // items, whose mean says that a region is dark
 
 // Of the tame values. Squares could overflow or vanish, so the norm stands in for their sum. `count` leaves out
-// the constant outside, and `place` is the number of the probe with the largest tap.
+// the constant outside, and `place` is the number of the best probe or floor.
 typedef struct {
     REAL norm, sum, most, count, nonzero;
     int has_wild, place;
@@ -76,10 +77,41 @@ INLINE void measure_taps(Measure *own, const Extents extents, __global const REA
     }
 }
 
+// Beams start at multiples of their length, and strands at multiples of LANES. Floors are numbered by those.
+#define FLOOR_ROWS (CELL_W == 1 ? CEIL_DIV(TAPS_H, BEAM_TURNS) : TAPS_H)
+#define FLOOR_COLS (CELL_W == 1 ? CEIL_DIV(TAPS_W, LANES) : CEIL_DIV(TAPS_W, BEAM_TURNS * COLUMNS) * STRANDS)
+
+INLINE Floor floor_of(const Extents extents, INDEX number, REAL size)
+{
+    const int col = peel(&number, FLOOR_COLS), row = peel(&number, FLOOR_ROWS);
+    if (CELL_W == 1)
+        return (Floor){number, row * BEAM_TURNS, col * LANES, size};
+    return (Floor){number, row, col / STRANDS * BEAM_TURNS * COLUMNS + col % STRANDS * LANES, size};
+}
+
+// Along a row, a column that is moved past the last comes back as an earlier one, and meets one more tap.
+INLINE void measure_floors(Measure *own, const Extents extents, __global const REAL *taps, int piece)
+{
+    const int all_floors = TAPS_D * FLOOR_ROWS * FLOOR_COLS, length = CEIL_DIV(all_floors, PROBES);
+    SHARE(i, min(all_floors - piece * length, length)) {
+        const Floor at = floor_of(extents, piece * length + i, 0);
+        REAL least = INFINITY;
+        UNROLL(k, 2 * BEAM_TURNS - (CELL_W == 1)) {
+            const int turns = BEAM_TURNS - 1 - k;
+            const int h = at.h + (CELL_W == 1 ? turns : 0), w = at.w + (CELL_W == 1 ? 0 : turns * COLUMNS);
+            const bool is_tap = within(h, TAPS_H) & within(w, TAPS_W);
+            least = fmin(least, is_tap ? fabs(taps[(at.d * TAPS_H + h) * TAPS_W + w]) : 0);
+        }
+        own->place = least > own->most ? piece * length + i : own->place;
+        own->most = fmax(own->most, least);
+    }
+}
+
 // What a work-group reads. A CPU takes the `sizes` of all its items first, in the order of memory.
 typedef struct {
     __global const SOURCE *input;
     SHARED const Line *lines;  // [cell][turn]
+    __global Marks *marks;
     REAL outside;
 #if LANES > 1
     VECTOR sizes[SPAN * STRANDS][TURNS];
@@ -135,19 +167,28 @@ INLINE void read_batch(VECTOR sizes[BATCH], const Span *span, const Extents exte
 INLINE Measure measure_as(SHARED uint *words, const Span *span, const Extents extents, int strand, bool tames,
                           REAL scale)
 {
+    __global Marks *marks = span->marks + strand / STRANDS;
+    const int place = strand % STRANDS;
     VECTOR_OF(uint, LANES) nonzero = 0, wild = 0;
     VECTOR most = 0, sum = 0, squares = 0;
     KEEP_LOOP for (int first = 0; first < TURNS; first += BATCH) {
         VECTOR sizes[BATCH];
         read_batch(sizes, span, extents, strand, first);
         VECTOR_OF(uint, LANES) more_nonzero = 0, more_wild = 0;
+        VECTOR lights[BATCH / BEAM_TURNS] = {0};
         UNROLL(i, BATCH) {
-            const VECTOR size = tames ? (IS_TAME(sizes[i]) ? sizes[i] : 0) : sizes[i], scaled = size * (1 / scale);
+            const VECTOR size = tames ? (IS_TAME(sizes[i]) ? sizes[i] : 0) : sizes[i];
+            const VECTOR scaled = size * (1 / scale);
             more_nonzero |= BITS(sizes[i] != 0, 1u << i);
             more_wild |= tames ? BITS(!IS_TAME(sizes[i]), 1u << i) : 0;
             most = LARGER(size, most);
-            sum += size;
+            lights[i / BEAM_TURNS] += size;
             squares = scaled * scaled + squares;
+        }
+        UNROLL(i, BATCH / BEAM_TURNS) {
+            const VECTOR_OF(uint, LANES) bits = AS(uint, LANES)(CONVERT(float, LANES)(lights[i]));
+            store_vector(CONVERT(ushort, LANES)(bits >> 16), place, marks->lights[first / BEAM_TURNS + i]);
+            sum += lights[i];
         }
         nonzero |= more_nonzero << first;
         wild |= more_wild << first;
@@ -176,16 +217,18 @@ INLINE void measure_strand(Measure *own, SHARED uint *words, const Span *span, c
 }
 
 BLOCK_KERNEL void survey(const Extents extents, __global const SOURCE *restrict input,
-                         __global const REAL *restrict taps, __global uint *restrict words,
+                         __global const REAL *restrict taps, __global Marks *restrict marks,
                          __global uchar *restrict masks, __global Measure *restrict measures)
 {
     SHARED Line lines[SPAN * TURNS];
-    SHARED uint marks[KINDS * SPAN_COLUMNS];
+    SHARED uint words[KINDS * SPAN_COLUMNS];
     SHARED Measure shared[GROUP_SIZE];
-    const INDEX number = get_group_id(0), first_cell = (number - PROBES) * SPAN;
+    const INDEX number = get_group_id(0), first_cell = (number - 2 * PROBES) * SPAN;
     Measure own = {0};
     if (number < PROBES) {
         measure_taps(&own, extents, taps + FIRST_TAP, number);
+    } else if (number < 2 * PROBES) {
+        measure_floors(&own, extents, taps + FIRST_TAP, number - PROBES);
     } else {
         Corner at;
         SHARE(i, SPAN * TURNS) {
@@ -201,19 +244,20 @@ BLOCK_KERNEL void survey(const Extents extents, __global const SOURCE *restrict 
         Span span;
         span.input = input;
         span.lines = lines;
+        span.marks = marks + first_cell;
         span.outside = taps[OUTSIDE_AT];
         read_span(&span, extents);
         SHARE(strand, SPAN * STRANDS)
-            measure_strand(&own, marks + strand * LANES, &span, extents, strand);
+            measure_strand(&own, words + strand * LANES, &span, extents, strand);
         SYNC();
         SHARE(i, KINDS * SPAN_COLUMNS) {
             const int kind = i / SPAN_COLUMNS, cell = i / COLUMNS % SPAN;
-            words[((first_cell + cell) * KINDS + kind) * COLUMNS + i % COLUMNS] = marks[i];
+            marks[first_cell + cell].words[kind][i % COLUMNS] = words[i];
         }
         SHARE(i, KINDS * SPAN_COLUMNS / 8) {
             const int kind = i * 8 / SPAN_COLUMNS, cell = i * 8 / COLUMNS % SPAN;
             uint mask = 0;
-            UNROLL(column, 8) mask |= (uint)(marks[i * 8 + column] != 0) << column;
+            UNROLL(column, 8) mask |= (uint)(words[i * 8 + column] != 0) << column;
             masks[((first_cell + cell) * KINDS + kind) * 8 + i % 8] = mask;
         }
     }
@@ -236,14 +280,15 @@ BLOCK_KERNEL void judge(const Extents extents, __global const REAL *restrict all
 {
     SHARED Measure shared[GROUP_SIZE];
     SHARED REAL4 all_extremes[GROUP_SIZE];
-    SHARED REAL sizes[PROBES];
+    SHARED REAL sizes[2 * PROBES];
     Measure taps = {0}, data = {0};
     REAL4 extremes = -INFINITY;
-    SHARE(i, PROBES) {
-        add_onto(&taps, measures[i]);
+    SHARE(i, 2 * PROBES) {
+        if (i < PROBES)
+            add_onto(&taps, measures[i]);
         sizes[i] = measures[i].has_wild ? 0 : measures[i].most;
     }
-    KEEP_LOOP for (INDEX first = PROBES + get_local_id(0); first < MEASURES; first += 4 * GROUP_SIZE) {
+    KEEP_LOOP for (INDEX first = 2 * PROBES + get_local_id(0); first < MEASURES; first += 4 * GROUP_SIZE) {
         Measure four[4];
         UNROLL(i, 4) four[i] = measures[min(first + i * GROUP_SIZE, MEASURES - 1)];
         UNROLL(i, 4) if (first + i * GROUP_SIZE < MEASURES) {
@@ -261,10 +306,16 @@ BLOCK_KERNEL void judge(const Extents extents, __global const REAL *restrict all
     SYNC();
     add_up(&data, shared);
 
-    SHARE(i, PROBES) {
+    SHARE(i, 2 * PROBES) {
         int rank = 0;
-        _Pragma("unroll 8") for (int other = 0; other < PROBES; ++other)
+        UNROLL(number, PROBES) {
+            const int other = i / PROBES * PROBES + number;
             rank += (sizes[other] > sizes[i]) | ((sizes[other] == sizes[i]) & (other < i));
+        }
+        if (i >= PROBES) {
+            verdict->floors[rank] = floor_of(extents, measures[i].place, sizes[i]);
+            continue;
+        }
         Probe probe = probe_of(extents, measures[i].place);
         UNROLL(k, PROBE_TAPS)
             probe.large |= (uint)(3 * tap_size(extents, all_taps + FIRST_TAP, probe, k) > sizes[i]) << k;
