@@ -16,6 +16,7 @@ LARGE_RADIX, MOST_STAGES = 24, 4
 # Each length is a program of its own, so there are only five in an octave.
 LENGTHS = sorted(odd * 2**power for odd in (1, 3, 5, 9, 15) for power in range(1, 15) if odd * 2**power >= 4)
 ROW_MULTIPLE = 8  # items, so that rows start on a boundary of the cache's lines
+ROW_ITEMS = 16  # work-items along a row, whose accesses then fill such a line
 MOST_GROUP_SIZE, LEAST_GROUP_SIZE = 512, 128
 LEAST_ACCESS_BYTES, ACCESS_BYTES = 32, 128  # that a work-group takes of each row, in a pass across them
 LINE_BYTES, SPARE_BYTES = 96, 64  # of local memory beside the panel: for each line, and for the group
@@ -40,14 +41,13 @@ class Stages(Form):
     def lengths(self, axis: int) -> list[int]:
         return lengths_of(self, axis)
 
-    def radices(self, length: int) -> tuple[int, ...]:
-        """A line that has too many butterflies for one work-group takes larger ones."""
-        return radices_of(
-            length, self.radix if length <= self.radix * self.most_group_size // 2 else LARGE_RADIX
-        )
+    def radices(self, length: int, across: bool) -> tuple[int, ...]:
+        """A line too long for one work-group takes larger ones, and a short row smaller ones."""
+        most = self.radix if length <= self.radix * self.most_group_size // 2 else LARGE_RADIX
+        return radices_of(length, most if across else min(most, max(5, length // ROW_ITEMS)))
 
     def transform(self, length: int, across: bool) -> Transform:
-        radices, width = self.radices(length), self.width(length, across)
+        radices, width = self.radices(length, across), self.width(length, across)
         stages = *radices[:-1], *[1] * (MOST_STAGES - len(radices)), radices[-1]
         sizes = {"WIDTH": width, "ACROSS": int(across), "LANES": RUN_LANES}
         return Transform(
@@ -59,13 +59,13 @@ class Stages(Form):
         )
 
     def line_bytes(self, length: int, across: bool) -> int:
-        first, *_, last = self.radices(length)
+        first, *_, last = self.radices(length, across)
         panel = (length + (0 if last % 2 else length // last)) * self.item_bytes
         return panel if across else panel + LINE_BYTES + TALLY_ITEMS * length // first * self.item_bytes
 
     def width(self, length: int, across: bool) -> int:
         """The lines of a work-group, or 0 if too few fit."""
-        items, nbytes = length // self.radices(length)[0], self.line_bytes(length, across)
+        items, nbytes = length // self.radices(length, across)[0], self.line_bytes(length, across)
         fitting = min(self.most_group_size // items, (self.local_bytes - SPARE_BYTES) // nbytes)
         least = LEAST_ACCESS_BYTES // self.item_bytes if across else 1
         wanted = max(
@@ -78,7 +78,7 @@ class Stages(Form):
         return (BOTH_WAYS if in_one_pass else 2) / efficiency_of(self, length, across)
 
     def work(self, length: int, across: bool, transforms: int, nbytes: int, scattered: bool) -> Work:
-        radices = self.radices(length)
+        radices = self.radices(length, across)
         items, words = radices[0], self.item_bytes // 4
         return Work(
             multiplies=transforms * items * (3 * log2(length) + 4 * len(radices)),
@@ -95,7 +95,7 @@ class Stages(Form):
 @cache
 def efficiency_of(form: Stages, length: int, across: bool) -> float:
     """The share of the memory's bandwidth that a pass reaches. The figures are fitted on an H100."""
-    transform, radices = form.transform(length, across), form.radices(length)
+    transform, radices = form.transform(length, across), form.radices(length, across)
     access = min(1, transform.width * form.item_bytes / ACCESS_BYTES) if across else 1
     room, busy = min(1, form.usual_bytes / transform.local_bytes), len(radices) / turns_of(radices)
     return float(0.75 * access**0.13 * room**0.1 * busy**0.8 * 0.97 ** len(radices))
@@ -124,7 +124,9 @@ def radices_of(length: int, most: int) -> tuple[int, ...]:
 def lengths_of(form: Stages, axis: int) -> list[int]:
     whole = (each for each in LENGTHS if axis < 2 or each % ROW_MULTIPLE == 0)
     fitting = (each for each in whole if each * form.item_bytes <= form.local_bytes)
-    return [1] * (axis == 0) + [each for each in fitting if form.radices(each) and form.width(each, axis < 2)]
+    return [1] * (axis == 0) + [
+        each for each in fitting if form.radices(each, axis < 2) and form.width(each, axis < 2)
+    ]
 
 
 def stagings(device: Device, real: str) -> list[Form]:
