@@ -20,7 +20,6 @@ from clconv.problem import Filter
 
 MOST_SLABS = 32
 PLAIN_BOUNDS = {"fp32": 1e-5, "fp64": 1e-13}
-SKIPPED = Work(0, 10, 0, 16, 0)  # of a launch whose gate is shut
 
 
 class PlainFft(FilterSolver[Form]):
@@ -112,10 +111,17 @@ def launches(guard: Guard, cuts: list[Blocks], workspace_bytes: list[int]) -> It
     if narrow:
         yield from filtering(0, narrow)
         yield guard.checking()
-        yield from (replace(each, stage="again in float64", work=SKIPPED) for each in filtering(1, WIDE))
+        yield from (
+            replace(each, stage="again in float64", work=skipped(each.work)) for each in filtering(1, WIDE)
+        )
     else:
         yield from filtering(0, WIDE)
     yield guard.mending(narrow)
+
+
+def skipped(work: Work) -> Work:
+    """That of a launch whose gate is shut."""
+    return Work(0, 10, 1, work.registers, 0)
 
 
 def sums_by(passes: Passes, guard: Guard) -> Iterator[Launch]:

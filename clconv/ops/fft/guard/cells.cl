@@ -13,6 +13,8 @@
 // Extents     IN, OUT, END, TAPS, BEFORE, MODE, IN_PITCH and OUT_PITCH, each with _D, _H and _W
 //             IN_CELLS and OUT_CELLS likewise; IMAGES, which is all batches; FIRST_TAP, ALL_TAPS
 //             the lists BATCHES, IN_BATCH_PITCHES and OUT_BATCH_PITCHES
+#ifndef CELLS_CL
+#define CELLS_CL
 #include "fft/gate.cl"
 #include "fft/input.cl"
 
@@ -96,6 +98,13 @@ INLINE Line line_at(const Extents extents, Corner corner, INDEX d, INDEX h, INDE
     };
 }
 
+// The same for a turn of a strand, from under a probe's first tap.
+INLINE Line line_of_turn(const Extents extents, Corner at, int turn, Probe probe)
+{
+    return line_at(extents, at, at.d + TURN_D(turn) + probe.d, at.h + TURN_H(turn) + probe.h,
+                   at.w + TURN_W(turn) + probe.w);
+}
+
 // Of a probe's tap, or 0 past the end of its row.
 INLINE REAL tap_size(const Extents extents, __global const REAL *taps, Probe probe, int i)
 {
@@ -106,6 +115,11 @@ INLINE REAL tap_size(const Extents extents, __global const REAL *taps, Probe pro
 INLINE bool is_inside(const Extents extents, Line line, int count)
 {
     return !line.is_constant && IN_PITCH_W == 1 && line.w >= BEFORE_W && line.w - BEFORE_W + count <= IN_W;
+}
+
+INLINE VECTOR load_inside(const Extents extents, __global const SOURCE *input, Line line, int w)
+{
+    return load_lanes_of(input + (line.input + line.w - BEFORE_W) + w);
 }
 
 // A comparison's lanes are -1 where it holds, but that of two numbers is 1.
@@ -119,3 +133,5 @@ INLINE bool is_inside(const Extents extents, Line line, int count)
 #define BITS(holds, bit) (AS(uint, LANES)(CONVERT(int, LANES)(holds)) & (bit))
 #endif
 #define LANE(vector, i) ((REAL *)&(vector))[i]
+
+#endif

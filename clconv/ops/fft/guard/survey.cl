@@ -3,7 +3,7 @@
 // Maths       Sparse data and wild taps go by plain sums alone, with both gates shut. Otherwise the narrow
 //             gate opens, to transforms in float32, unless some region looks too dark for them.
 //             No output of the wide ones errs by more than a few roundings of |input| |taps|, in L2 norms.
-//             mend.cl has the bound of the narrow ones.
+//             check.cl has the bound of the narrow ones.
 // Layout      measures: one for each of PROBES pieces of the taps, one for each such piece of their floors,
 //             and then one for each SPAN cells
 //             masks: written as bytes, the lowest first
@@ -13,6 +13,7 @@
 #include "fft/guard/cells.cl"
 
 #define SPAN_COLUMNS (SPAN * COLUMNS)
+#define IS_USUAL(sum) ((sum) == 0 || ((sum) > 1e-12f && (sum) < 1e12f))  // so that its squares are in range
 #define CROWDED 32  // a region in which more than one of so many items is not zero would keep a work-group long
 #define TELLING 64  // items, whose mean says that a region is dark
 
@@ -26,7 +27,8 @@ typedef struct {
 // In place, since Mesa 25.0 spoils a struct that is assigned in a loop.
 INLINE void add_onto(Measure *own, Measure other)
 {
-    const REAL larger = max(max(own->norm, other.norm), LEAST_NORMAL), share = min(own->norm, other.norm) / larger;
+    const REAL larger = max(max(own->norm, other.norm), LEAST_NORMAL);
+    const REAL share = min(own->norm, other.norm) / larger;
     own->norm = larger * sqrt(share * share + 1);
     own->sum += other.sum;
     own->place = other.most > own->most ? other.place : own->place;
@@ -59,7 +61,8 @@ INLINE Probe probe_of(const Extents extents, INDEX number)
 // A piece is made of whole probes, so that no two pieces name the same.
 INLINE void measure_taps(Measure *own, const Extents extents, __global const REAL *taps, int piece)
 {
-    const int all_probes = TAPS_D * TAPS_H * CEIL_DIV(TAPS_W, PROBE_TAPS), length = CEIL_DIV(all_probes, PROBES);
+    const int all_probes = TAPS_D * TAPS_H * CEIL_DIV(TAPS_W, PROBE_TAPS);
+    const int length = CEIL_DIV(all_probes, PROBES);
     SHARE(i, min(all_probes - piece * length, length)) {
         const Probe probe = probe_of(extents, piece * length + i);
         Measure found = {.place = piece * length + i};
@@ -127,8 +130,7 @@ INLINE void read_span(Span *span, const Extents extents)
         const Line line = span->lines[cell * TURNS + turn];
         VECTOR *sizes = &span->sizes[cell * STRANDS][turn];
         if (line.filled == COLUMNS && is_inside(extents, line, COLUMNS))
-            UNROLL(i, STRANDS)
-                sizes[i * TURNS] = fabs(load_lanes_of(span->input + (line.input + line.w - BEFORE_W) + i * LANES));
+            UNROLL(i, STRANDS) sizes[i * TURNS] = fabs(load_inside(extents, span->input, line, i * LANES));
         else
             KEEP_LOOP for (int i = 0; i < STRANDS; ++i)
                 sizes[i * TURNS] = fabs(read_lanes(extents, span->input, line, i * LANES, 1, span->outside));
@@ -148,8 +150,8 @@ INLINE void read_batch(VECTOR sizes[BATCH], const Span *span, const Extents exte
     SHARED const Line *lines = span->lines + strand / COLUMNS * TURNS + first;
     const int column = strand % COLUMNS;
     INDEX cols[BATCH];
-    UNROLL(i, BATCH)
-        cols[i] = i < CELL_W ? stand_in(lines->w + TURN_W(i) + column - BEFORE_W, IN_W, MODE_W) : cols[i % CELL_W];
+    const INDEX col = lines->w + column - BEFORE_W;
+    UNROLL(i, BATCH) cols[i] = i < CELL_W ? stand_in(col + TURN_W(i), IN_W, MODE_W) : cols[i % CELL_W];
     SOURCE items[BATCH];
     UNROLL(i, BATCH) {
         const INDEX at = lines[i].input + cols[i] * IN_PITCH_W;
@@ -208,11 +210,12 @@ INLINE Measure measure_as(SHARED uint *words, const Span *span, const Extents ex
 }
 
 // Usual values need no taming and no scale. Others are measured again, and if need be a third time.
-INLINE void measure_strand(Measure *own, SHARED uint *words, const Span *span, const Extents extents, int strand)
+INLINE void measure_strand(Measure *own, SHARED uint *words, const Span *span, const Extents extents,
+                           int strand)
 {
     Measure found = measure_as(words, span, extents, strand, false, 1);
-    KEEP_LOOP for (int turn = 0; turn < 2 && found.sum != 0 && !(found.sum > 1e-12f && found.sum < 1e12f); ++turn)
-        found = measure_as(words, span, extents, strand, true, turn ? max(found.most, LEAST_NORMAL) : 1);
+    KEEP_LOOP for (int again = 0; again < 2 && !IS_USUAL(found.sum); ++again)
+        found = measure_as(words, span, extents, strand, true, again ? max(found.most, LEAST_NORMAL) : 1);
     add_onto(own, found);
 }
 
@@ -235,7 +238,7 @@ BLOCK_KERNEL void survey(const Extents extents, __global const SOURCE *restrict 
             const int turn = i % TURNS;
             if (GROUP_SIZE > 1 || turn == 0)
                 at = corner_of(extents, first_cell + i / TURNS, IN_CELLS_D, IN_CELLS_H, IN_CELLS_W);
-            const Line line = line_at(extents, at, at.d + TURN_D(turn), at.h + TURN_H(turn), at.w + TURN_W(turn));
+            const Line line = line_of_turn(extents, at, turn, (Probe){0});
             const INDEX inside = min(line.w + line.filled, BEFORE_W + IN_W) - max(line.w, BEFORE_W);
             own.count += line.is_constant ? 0 : MODE_W == CONSTANT ? max(inside, (INDEX)0) : line.filled;
             lines[i] = line;

@@ -11,8 +11,9 @@
 #include "fft/gate.cl"
 #include "fft/panels/panel.cl"
 
-BLOCK_KERNEL void columns(const Extents extents, __global Gate *restrict gate, __global Complex *restrict blocks,
-                          __global const REAL2 *restrict twiddles, __global const Complex *restrict spectrum)
+BLOCK_KERNEL void columns(const Extents extents, __global Gate *restrict gate,
+                          __global Complex *restrict blocks, __global const REAL2 *restrict twiddles,
+                          __global const Complex *restrict spectrum)
 {
     Complex panel[LONGEST];
     if (IS_SHUT(gate))

@@ -14,7 +14,8 @@ INLINE void twiddle(Complex *x, int radix, __global const REAL2 *twiddles, int s
 }
 
 // Split each run of `size` items into `radix` runs, or join those again.
-INLINE void stage_of(int radix, Complex *panel, int length, int size, __global const REAL2 *twiddles, bool joins)
+INLINE void stage_of(int radix, Complex *panel, int length, int size, __global const REAL2 *twiddles,
+                     bool joins)
 {
     const int stride = size / radix, runs = length / size;
     KEEP_LOOP for (int start = 0; start < length; start += size)

@@ -42,8 +42,9 @@ class Stages(Form):
         return lengths_of(self, axis)
 
     def radices(self, length: int, across: bool) -> tuple[int, ...]:
-        """A line too long for one work-group takes larger ones, and a short row smaller ones."""
-        most = self.radix if length <= self.radix * self.most_group_size // 2 else LARGE_RADIX
+        """A long line takes larger ones, on a GPU made for large work-groups. A short row takes smaller ones."""
+        is_long = self.most_group_size == MOST_GROUP_SIZE and length > self.radix * MOST_GROUP_SIZE // 2
+        most = LARGE_RADIX if is_long else self.radix
         return radices_of(length, most if across else min(most, max(5, length // ROW_ITEMS)))
 
     def transform(self, length: int, across: bool) -> Transform:

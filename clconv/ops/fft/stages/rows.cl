@@ -125,6 +125,6 @@ INLINE Run run_of(Restored *restored, __local const Room *room, const Extents ex
     }
     __local const Line *own = &room->lines[part][restored->line];
     const int count = min((int)CEIL_DIV((uint)max(own->kept - w, 0), ITEMS), FIRST - first);
-    return (Run){load_vector(0, lanes), own->output + w * OUT_PITCH_W, place_of(extents, restored->line), part, w,
-                 count};
+    const Place place = place_of(extents, restored->line);
+    return (Run){load_vector(0, lanes), own->output + w * OUT_PITCH_W, place, part, w, count};
 }
