@@ -9,7 +9,7 @@ import pytest
 from hypothesis import strategies as st
 from support import guarded_buffers, plans, run_plan, solver_named
 
-from clconv.ops.fft import stages
+from clconv.ops.fft import solvers, stages
 from clconv.ops.outputs import clipped_in, none_clipped
 from clconv.parse import keys
 from clconv.problem import Axis, Filter, Taps
@@ -130,8 +130,8 @@ def fft_device(device, form):
 
 
 def fft_plan(solver, problem, device, form):
-    """On a GPU each length is a program, so there are only two."""
-    with patch.object(stages, "LENGTHS", [8, 96]):
+    """As for a large array. On a GPU each length is a program, so there are only two."""
+    with patch.object(stages, "LENGTHS", [8, 96]), patch.object(solvers, "LEAST_NARROW_OUTPUTS", 0):
         return next(
             iter(plans(solver_named(solver, type(problem)), problem, fft_device(device, form)).values())
         )

@@ -19,6 +19,7 @@ from clconv.plan import Accuracy, Buffer, Launch, Plan, Unsupported, Work
 from clconv.problem import Filter
 
 MOST_SLABS = 32
+LEAST_NARROW_OUTPUTS = 2**20  # for fewer, float32 would not repay its launches and builds
 PLAIN_BOUNDS = {"fp32": 1e-5, "fp64": 1e-13}
 
 
@@ -89,7 +90,8 @@ class GuardedFft(PlainFft):
 
     def forms(self, problem: Filter, device: Device, config: Form) -> list[Form]:
         """An integer output must round its halves as the plain sum's would, so it gets no float32."""
-        if problem.precision != "fp32" or np.dtype(problem.dtype).kind != "f":
+        is_small = prod(problem.output_shape) < LEAST_NARROW_OUTPUTS
+        if is_small or problem.precision != "fp32" or np.dtype(problem.dtype).kind != "f":
             return [config]
         number = self.configs(problem, device).index(config)
         return [forms_for(device, "float32", max(problem.weight_shape))[number], config]

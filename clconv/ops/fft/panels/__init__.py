@@ -17,6 +17,7 @@ LEAST_LOCAL_BYTES = 27 * 1024
 MOVING, STARTING = 20, 600
 # Instructions for a complex vector: in a stage of radix 2, and on its way into a panel and out again.
 STAGE, MOVE_COLUMNS, MOVE_LINES = 8, 50, 160
+FITTED_BYTES = 64  # of that vector; the stencil's estimate counts on no gain from wider ones either
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Panel(Form):
 
     def work(self, length: int, across: bool, transforms: int, nbytes: int, scattered: bool) -> Work:
         moving = MOVE_COLUMNS if across else MOVE_LINES * (self.lanes / 2 if scattered else 1)
-        slots = transforms * length * (STAGE * log2(length) + moving)
+        vectors = max(1, self.lanes * self.item_bytes / FITTED_BYTES)
+        slots = transforms * length * vectors * (STAGE * log2(length) + moving)
         return Work(2 * transforms * self.lanes * length * log2(length), 0, 0, 128, nbytes, 2, slots=slots)
 
 
