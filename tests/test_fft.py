@@ -25,6 +25,7 @@ from clconv.ops.fft import stages
 from clconv.ops.fft.guard import NARROW, WIDE
 from clconv.ops.fft.room import roomy
 from clconv.ops.limits import refusal
+from clconv.parse import keys
 from clconv.problem import Axis, Filter
 from clconv.runtime.context import Context
 from clconv.runtime.kernels import Kernels
@@ -262,6 +263,11 @@ def test_auto_takes_the_guarded_solver_for_large_kernels_where_it_can_and_never_
 def test_auto_leaves_smaller_kernels_to_the_stencil(name, side):
     ranking = selector.rank(filtering((4096, 4096), (side, side)), recorded_device(name))
     assert ranking.candidates[0].solver.name == "stencil-direct"
+
+
+def test_a_compound_filter_gets_the_local_memory_that_a_plain_one_does():
+    problem = keys.parse("filter=16777216/kernel=4097/sum=4097/nan=fill")
+    assert selector.rank(problem, recorded_device("h100")).candidates[0].solver.name == "fft-guarded"
 
 
 def test_auto_keeps_the_sums_of_wide_integers_exact():

@@ -60,7 +60,7 @@ def test_any_gaussian_gives_what_scipy_gives(case):
 @pytest.mark.parametrize("name", ["convolve", "correlate", "gaussian"])
 def test_algo_chooses_the_algorithm(launched, name):
     kernel = 0.25 if name == "gaussian" else np.ones((3, 3, 3))
-    for algo, last in {"direct": "filter", "fft": "last_pass"}.items():
+    for algo, last in {"direct": "filter", "fft": "mend"}.items():
         getattr(clconv, name)(CUBE, kernel, algo=algo)
         assert launched[-1] == last
 

@@ -102,13 +102,13 @@ def test_float64_on_a_device_without_it_names_the_flag():
 @pytest.mark.parametrize(
     ("name", "taps", "solver"),
     [
-        ("NVIDIA A100", 107, "fft-guarded"),
-        ("NVIDIA GeForce RTX 4090", 107, "stencil-direct"),
+        ("NVIDIA A100", 45, "fft-guarded"),
+        ("NVIDIA GeForce RTX 4090", 45, "stencil-direct"),
         ("NVIDIA GeForce RTX 4090", 255, "fft-guarded"),
     ],
 )
 def test_slow_float64_puts_off_the_change_to_the_fft(name, taps, solver):
-    problem = keys.parse(f"filter=4096x4096/kernel={taps}x{taps}")
+    problem = keys.parse(f"filter=4096x4096/kernel={taps}x{taps}/to=uint16")  # which gets no float32
     assert selector.rank(problem, replace(H100, name=name)).candidates[0].solver.name == solver
 
 

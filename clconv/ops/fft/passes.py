@@ -136,7 +136,7 @@ class Passes:
             "fft/twiddles.cl",
             "tabulate",
             "transform taps",
-            form.defines | {"INDEX": "int"},
+            form.defines | {"INDEX": self.index},
             dict(zip(("RADICES", "STRIDES"), zip(*tables, strict=True), strict=True)),
             (self.gate, self.twiddles),
             ceil_div(self._twiddles_before(3), form.group_size),

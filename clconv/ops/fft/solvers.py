@@ -57,11 +57,8 @@ class PlainFft(FilterSolver[Form]):
         if config.real == "float64" and "fp64" not in device.features:
             return Unsupported("needs float64, which the device lacks")
         sides = tuple(sides_of(problem.axes, [*map(problem.mode_along, range(len(problem.axes)))]))
-        own_taps, precision = (
-            Source(taps, problem.real, first_tap),
-            problem.precision if self.guards else None,
-        )
-        guard = Guard(problem, device, sides, own_taps, "int", precision)
+        precision = problem.precision if self.guards else None
+        guard = Guard(problem, device, sides, Source(taps, problem.real, first_tap), "int", precision)
         free = device.memory_bytes - problem.least_bytes - (taps.nbytes - problem.tensor_bytes["weights"])
         free -= sum(each.nbytes for each in guard.buffers.values())
         cuts: list[Blocks] = []
@@ -71,9 +68,8 @@ class PlainFft(FilterSolver[Form]):
             cuts.append(ways[0])
         workspace_bytes = [workspace_for(each, device, free, 2, MOST_SLABS) for each in cuts]
         reach = max(prod(axis.padded for axis in problem.axes), max(workspace_bytes) // 8, guard.reach)
-        return plan_within(
-            roomy(device), launches(replace(guard, index=index_type(reach)), cuts, workspace_bytes)
-        )
+        guard = replace(guard, index=index_type(reach))
+        return plan_within(roomy(device), launches(guard, cuts, workspace_bytes))
 
 
 class GuardedFft(PlainFft):
@@ -113,17 +109,15 @@ def launches(guard: Guard, cuts: list[Blocks], workspace_bytes: list[int]) -> It
     if narrow:
         yield from filtering(0, narrow)
         yield guard.checking()
-        yield from (
-            replace(each, stage="again in float64", work=skipped(each.work)) for each in filtering(1, WIDE)
-        )
+        yield from map(seldom_run, filtering(1, WIDE))
     else:
         yield from filtering(0, WIDE)
     yield guard.mending(narrow)
 
 
-def skipped(work: Work) -> Work:
-    """That of a launch whose gate is shut."""
-    return Work(0, 10, 1, work.registers, 0)
+def seldom_run(launch: Launch) -> Launch:
+    """It counts as one whose gate is shut."""
+    return replace(launch, stage="again in float64", work=Work(0, 10, 1, launch.work.registers, 0))
 
 
 def sums_by(passes: Passes, guard: Guard) -> Iterator[Launch]:

@@ -7,6 +7,7 @@ from typing import Generic
 
 from clconv.device import Device
 from clconv.ops.compose import join
+from clconv.ops.fft.room import roomy
 from clconv.ops.filters import FilterSolver
 from clconv.ops.limits import plan_within
 from clconv.ops.stencil import elements
@@ -61,7 +62,7 @@ class Chain(Generic[Config]):
         if refused := next((each for each in self.steps if isinstance(each, Unsupported)), None):
             return refused
         plans = [each for each in self.steps if isinstance(each, Plan)]
-        return plan_within(self.device, join(plans, links=self.arrays).launches)
+        return plan_within(roomy(self.device), join(plans, links=self.arrays).launches)
 
     def padded(self, source: Buffer) -> Buffer:
         """For a solver with one mode, a copy pads each axis that has another, and the problem follows."""

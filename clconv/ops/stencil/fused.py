@@ -10,7 +10,7 @@ from clconv.ops.stencil.view import View
 from clconv.plan import Unsupported, Work
 from clconv.problem import Filter
 
-GROUPS_PER_UNIT = 4  # so that compute units end at about the same time
+GROUPS_PER_UNIT = 4  # so that compute units end at about the same time, on a CPU
 LEAST_GROUPS_PER_UNIT, MOST_CUTS = 2, 64  # on a GPU
 MOST_SUM_BYTES = 160 * 1024  # of the 256 KiB of registers that a work-group can have
 WIDEST_PIXEL = 4  # items; a colour image's
@@ -44,10 +44,8 @@ def gpu_tile_depth(view: View, rows: int, cols: int, device: Device) -> int:
     depth, tiles = view.depth.axis, view.tiles(view.depth.axis.outputs, rows, cols)
 
     def layers(planes: int) -> int:
-        groups = tiles * ceil_div(depth.outputs, planes)
-        return ceil_div(max(groups, LEAST_GROUPS_PER_UNIT * device.compute_units), device.compute_units) * (
-            planes + depth.taps
-        )
+        groups = ceil_div(tiles * ceil_div(depth.outputs, planes), device.compute_units)
+        return max(groups, LEAST_GROUPS_PER_UNIT) * (planes + depth.taps)
 
     return min((ceil_div(depth.outputs, cuts) for cuts in range(1, MOST_CUTS + 1)), key=layers)
 

@@ -31,6 +31,7 @@ WINDOW_BOUNDS = {"fp32": 1e-4, "fp64": 1e-8}  # of an output's error, over its w
 # More than any output errs by, in roundings. In float64 they are of |input| |taps|, in L2 norms.
 WIDE_ROUNDINGS = 16
 # In float32 that would leave all outputs in doubt, so each way in which errors spread has its own count.
+# The worst of flat regions, waves, lines and points, under boxes, bells and noise, errs by half their sum.
 NARROW_ROUNDINGS = {
     "RMS": 24,  # of the brightest region's root mean square, times the taps' norm
     "PEAK": 2,  # of the largest value, times the largest tap
@@ -93,7 +94,7 @@ class Guard:
     @cached_property
     def buffers(self) -> dict[str, Buffer]:
         cells, size = round_up(self.images * prod(self.cells("padded")), SPAN), self.problem.sum_bytes
-        sizes = {
+        sizes = {  # of the structs in cells.cl
             "marks": cells * COLUMNS * (KINDS * 4 + BEAMS * 2),
             "masks": cells * KINDS * 8,
             "measures": (2 * PROBES + cells // SPAN) * self._measure_bytes,

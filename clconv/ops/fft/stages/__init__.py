@@ -12,7 +12,8 @@ from clconv.ops.limits import plain_group_size
 from clconv.plan import Work
 
 RADICES = (24, 20, 16, 15, 12, 10, 8, 6, 5, 4, 3, 2)
-LARGE_RADIX, MOST_STAGES = 24, 4
+SMALL_RADIX, USUAL_RADIX, LARGE_RADIX = 12, 16, 24
+MOST_STAGES = 4
 # Each length is a program of its own, so there are only five in an octave.
 LENGTHS = sorted(odd * 2**power for odd in (1, 3, 5, 9, 15) for power in range(1, 15) if odd * 2**power >= 4)
 ROW_MULTIPLE = 8  # items, so that rows start on a boundary of the cache's lines
@@ -21,28 +22,29 @@ MOST_GROUP_SIZE, LEAST_GROUP_SIZE = 512, 128
 LEAST_ACCESS_BYTES, ACCESS_BYTES = 32, 128  # that a work-group takes of each row, in a pass across them
 LINE_BYTES, SPARE_BYTES = 96, 64  # of local memory beside the panel: for each line, and for the group
 TALLY_ITEMS = 2  # that a last pass may keep there for each work-item, in complex numbers
+USUAL_BYTES = 48 * 1024  # of local memory; with more, too few work-groups run at once
 RUN_LANES = 8
+SCATTERING = 4  # a guess at how many times slower a pass is whose array lies across its lines
 BOTH_WAYS = 1.5  # how long a pass with both transforms takes, where one with either takes 1
 
 
 @dataclass(frozen=True)
 class Stages(Form):
-    """Butterflies of up to `radix` items. Work-groups try to keep to `usual_bytes` of local memory."""
+    """Butterflies of up to `radix` items."""
 
     radix: int
-    usual_bytes: int
     local_bytes: int
     most_group_size: int
     folder = "stages"
 
     def __str__(self) -> str:
-        return f"radices up to {self.radix}, panels of {self.usual_bytes // 1024} KiB"
+        return f"radices up to {self.radix}"
 
     def lengths(self, axis: int) -> list[int]:
         return lengths_of(self, axis)
 
     def radices(self, length: int, across: bool) -> tuple[int, ...]:
-        """A long line takes larger ones, on a GPU made for large work-groups. A short row takes smaller ones."""
+        """A long line takes larger ones, where work-groups may be large. A short row takes smaller ones."""
         is_long = self.most_group_size == MOST_GROUP_SIZE and length > self.radix * MOST_GROUP_SIZE // 2
         most = LARGE_RADIX if is_long else self.radix
         return radices_of(length, most if across else min(most, max(5, length // ROW_ITEMS)))
@@ -72,7 +74,7 @@ class Stages(Form):
         wanted = max(
             ceil_power_of_two(ceil_div(LEAST_GROUP_SIZE, items)), ACCESS_BYTES // self.item_bytes * across
         )
-        usual = max(self.usual_bytes // nbytes, 2 * least if across else 1)
+        usual = max(USUAL_BYTES // nbytes, 2 * least if across else 1)
         return floor_power_of_two(min(wanted, usual, fitting)) if fitting >= least else 0
 
     def item_cost(self, length: int, across: bool, in_one_pass: bool) -> float:
@@ -81,15 +83,14 @@ class Stages(Form):
     def work(self, length: int, across: bool, transforms: int, nbytes: int, scattered: bool) -> Work:
         radices = self.radices(length, across)
         items, words = radices[0], self.item_bytes // 4
+        slowing = (SCATTERING if scattered else 1) * (BOTH_WAYS if transforms > 1 else 1)
         return Work(
             multiplies=transforms * items * (3 * log2(length) + 4 * len(radices)),
             overhead=100 + items * (3 * transforms * len(radices) + (8 if across else 40)),
             waits=2 + transforms,
             registers=words * items + 48,
             traffic_bytes=nbytes,
-            efficiency=efficiency_of(self, length, across)
-            / (4 if scattered else 1)
-            / (BOTH_WAYS if transforms > 1 else 1),
+            efficiency=efficiency_of(self, length, across) / slowing,
         )
 
 
@@ -98,7 +99,7 @@ def efficiency_of(form: Stages, length: int, across: bool) -> float:
     """The share of the memory's bandwidth that a pass reaches. The figures are fitted on an H100."""
     transform, radices = form.transform(length, across), form.radices(length, across)
     access = min(1, transform.width * form.item_bytes / ACCESS_BYTES) if across else 1
-    room, busy = min(1, form.usual_bytes / transform.local_bytes), len(radices) / turns_of(radices)
+    room, busy = min(1, USUAL_BYTES / transform.local_bytes), len(radices) / turns_of(radices)
     return float(0.75 * access**0.13 * room**0.1 * busy**0.8 * 0.97 ** len(radices))
 
 
@@ -132,7 +133,5 @@ def lengths_of(form: Stages, axis: int) -> list[int]:
 
 def stagings(device: Device, real: str) -> list[Form]:
     limits = device.local_bytes, min(MOST_GROUP_SIZE, device.max_group_size)
-    return [
-        Stages(real, 1, plain_group_size(device), radix, usual_bytes, *limits)
-        for radix, usual_bytes in ((16, 48 * 1024), (LARGE_RADIX if real == "float32" else 12, 48 * 1024))
-    ]
+    radices = USUAL_RADIX, LARGE_RADIX if real == "float32" else SMALL_RADIX
+    return [Stages(real, 1, plain_group_size(device), radix, *limits) for radix in radices]
