@@ -122,7 +122,7 @@ def gpu_peers(array: np.ndarray, taps: Shape) -> dict[str, Call]:
 def least_ms(calls: dict[str, Call], kernel: np.ndarray, repeats: int) -> dict[str, float]:
     """They take turns, so that all meet the same load.
 
-    A turn on a GPU has several calls, since the first pays for the change between CUDA's context and OpenCL's.
+    A turn on a GPU has several calls, since the first pays for the change from CUDA to OpenCL or back.
     """
     times = dict.fromkeys(calls, inf)
     for _ in range(TURNS):

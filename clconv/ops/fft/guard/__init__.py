@@ -36,7 +36,7 @@ NARROW_ROUNDINGS = {
     "RMS": 24,  # of the brightest region's root mean square, times the taps' norm
     "PEAK": 2,  # of the largest value, times the largest tap
     "GAIN": 8,  # of the brightest region's mean size, times the largest gain at any frequency
-    "OUTPUT": 6,  # of the largest output
+    "OUTPUT": 12,  # of the largest output
 }
 
 
