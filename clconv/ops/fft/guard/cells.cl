@@ -21,7 +21,7 @@
 #define COLUMNS 64
 #define STRANDS (COLUMNS / LANES)
 #define TURNS 32
-#define BATCH 16  // of turns, whose loads are under way at once
+#define BATCH 8  // of turns, whose loads are under way at once
 #define PROBE_TAPS 16
 #define BEAM_TURNS 8
 #define BEAMS (TURNS / BEAM_TURNS)
