@@ -125,12 +125,12 @@ WORKLOADS = {
     "5 x 5 filter": ([[filtering(shape, (5, 5))] for shape in IMAGES], 1, 1),
     # A small image is quicker in one pass than in two.
     "Gaussian": ([[filtering(shape, (17, 17), separable=True)] for shape in IMAGES], 3, 3),
-    # On a CPU the widest of the next two go by FFT, which is five to twelve programs more.
+    # The widest of the next two may go by FFT, which is five to twelve programs more.
     "1-D sigmas": ([[filtering((100_000,), (taps,))] for taps in TAPS], 6, 1),
     "2-D sigmas": (
         [[filtering((side, side), (taps, taps), separable=True) for side in (256, 2048)] for taps in TAPS],
         14,
-        6,
+        16,
     ),
     "3-D sigmas": ([[filtering((100, 512, 512), (taps,) * 3, separable=True)] for taps in TAPS], 3, 4),
     "transpose": ([[Transpose(shape, (1, 0), np.dtype("f4"))] for shape in IMAGES], 1, 1),

@@ -168,7 +168,7 @@ class Guard:
 
     def _work(self, items: float, nbytes: int) -> Work:
         """Of work-items that each look at so many items."""
-        efficiency = 2 if takes_panels(self.device) else 0.4
+        efficiency = 2 if takes_panels(self.device) else 0.65
         return Work(0, items * ITEM_INSTRUCTIONS / self._lanes, 4, 64, nbytes, efficiency)
 
     @property

@@ -96,11 +96,11 @@ class Stages(Form):
 
 @cache
 def efficiency_of(form: Stages, length: int, across: bool) -> float:
-    """The share of the memory's bandwidth that a pass reaches. The figures are fitted on an H100."""
+    """The bandwidth that a pass reaches, over that of the device data. The figures are fitted on an H100."""
     transform, radices = form.transform(length, across), form.radices(length, across)
     access = min(1, transform.width * form.item_bytes / ACCESS_BYTES) if across else 1
     room, busy = min(1, USUAL_BYTES / transform.local_bytes), len(radices) / turns_of(radices)
-    return float(0.75 * access**0.13 * room**0.1 * busy**0.8 * 0.97 ** len(radices))
+    return float(1.2 * access**0.13 * room**0.1 * busy**0.8 * 0.97 ** len(radices))
 
 
 def turns_of(radices: tuple[int, ...]) -> float:
