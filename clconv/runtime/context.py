@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from clconv import system
@@ -97,8 +98,10 @@ class Context:
         with driver_errors("running a kernel"), finishing(queue):
             yield buffers
             for name in written:
-                # Reading a buffer into its own memory copies nothing, and makes the device's work visible.
-                cl.enqueue_copy(queue, arrays[name], buffers[name])
+                # This makes the device's work visible. A read would too, but Intel's runtime then copies
+                # the buffer onto itself, and very slowly if its size has a large prime factor.
+                size, flags = (arrays[name].nbytes,), cl.map_flags.READ
+                cl.enqueue_map_buffer(queue, buffers[name], flags, 0, size, np.uint8)[0].base.release(queue)
 
     def kernel(self, text: str, name: str, user: object) -> cl.Kernel:
         """A kernel whose arguments nobody else sets while `user` lives.
