@@ -78,7 +78,9 @@ def packed(problem: Conv, rounds: bool = False) -> Operands:
     else:
         input = Buffer("packed input", laid.input.nbytes)
         packing.append(pack(tensors, tensors.extents, tensors.input, input, chunk))
-    b = Access(chunk, across_columns=True, cost=8 if extents["PADDED"] else 4, straddles=straddle(problem, channels))
+    b = Access(
+        chunk, across_columns=True, cost=8 if extents["PADDED"] else 4, straddles=straddle(problem, channels)
+    )
     return Operands(weights, input, Access(chunk, cost=2), b, extents, tuple(packing), rounds)
 
 

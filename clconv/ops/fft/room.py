@@ -20,7 +20,7 @@ MARGIN = 1.25  # for the twiddles, and other small buffers
 
 def roomy(device: Device) -> Device:
     """One with tensor cores has shown that it has more local memory than it reports."""
-    return replace(device, local_bytes=mma.LOCAL_BYTES) if "mma" in device.features else device
+    return replace(device, local_bytes=mma.CORE.local_bytes) if "mma" in device.features else device
 
 
 def forms_for(device: Device, real: str, taps: int) -> list[Form]:

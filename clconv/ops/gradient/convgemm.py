@@ -145,7 +145,10 @@ def operands_for(problem: WeightGradient) -> Operands:
     tensors, chunk = tensors_of(layer), CHUNK_BYTES // layer.item_bytes
     windows = operands.packed(layer)
     packing = tuple(each for each in windows.packing if not each.once)
-    b, extents = Access(windows.b.vector, cost=16, straddles=windows.b.straddles), windows.extents | {"IMAGE_TERMS": layer.plane}
+    b, extents = (
+        Access(windows.b.vector, cost=16, straddles=windows.b.straddles),
+        windows.extents | {"IMAGE_TERMS": layer.plane},
+    )
     a = Access(gcd(chunk, layer.plane), cost=4, straddles=operands.straddle(layer, layer.plane))
     if tensors.out_pitch["w"] != 1 or a.vector < LEAST_VECTOR:
         packed, packed_extents, launch = in_chunks(problem)
