@@ -100,8 +100,9 @@ class Context:
             for name in written:
                 # This makes the device's work visible. A read would too, but Intel's runtime then copies
                 # the buffer onto itself, and very slowly if its size has a large prime factor.
-                size, flags = (arrays[name].nbytes,), cl.map_flags.READ
-                cl.enqueue_map_buffer(queue, buffers[name], flags, 0, size, np.uint8)[0].base.release(queue)
+                whole = 0, (arrays[name].nbytes,), np.dtype(np.uint8)
+                mapped, _ = cl.enqueue_map_buffer(queue, buffers[name], cl.map_flags.READ, *whole)
+                mapped.base.release(queue)
 
     def kernel(self, text: str, name: str, user: object) -> cl.Kernel:
         """A kernel whose arguments nobody else sets while `user` lives.
