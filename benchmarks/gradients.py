@@ -99,7 +99,7 @@ def main() -> None:
             )
             ratios = [row(context, name, layer, wrt, arguments.device) for name, layer in layers.items()]
             mean = geometric_mean(ratios)
-            print(f"\n- gradient of the {wrt}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
+            print(f"\n- {precision}, {wrt}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -116,10 +116,10 @@ def print_cells(cells: Iterable[str]) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def print_table(rows: list[Row], peer: str) -> None:
+def print_table(rows: list[Row], precision: str, peer: str) -> None:
     last = {"auto, last": "NHWC, ms", "torch, last": f"{peer} NHWC, ms"} if "auto, last" in rows[0].ms else {}
     headings = ["auto, ms", f"{peer}, ms", "Speed-up", "Error", f"{peer}'s error", *last.values()]
-    print_cells(["Layer", "Solver", *headings])
+    print_cells([f"Layer, {precision}", "Solver", *headings])
     print_cells(["---"] * 2 + ["---:"] * len(headings))
     for row in rows:
         ms = [f"{row.ms[title]:.3f}" for title in ("auto", "torch", *last)]
@@ -129,7 +129,7 @@ def print_table(rows: list[Row], peer: str) -> None:
         )
 
 
-def print_summary(rows: list[Row], peer: str) -> None:
+def print_summary(rows: list[Row], precision: str, peer: str) -> None:
     pairs: Mapping[str, tuple[str, str]] = {
         f"auto over {peer}": ("auto", "torch"),
         f"auto over {peer}, both NHWC": ("auto, last", "torch, last"),
@@ -138,8 +138,8 @@ def print_summary(rows: list[Row], peer: str) -> None:
         "convgemm over CLBlast": ("convgemm", "clblast"),
     }
     for title, (ours, theirs) in pairs.items():
-        print_ratios(title, rows, ours, theirs)
-    title = f"auto over {peer}, plain 3 x 3 from {MANY_CHANNELS} channels"
+        print_ratios(f"{precision}, {title}", rows, ours, theirs)
+    title = f"{precision}, auto over {peer}, plain 3 x 3 from {MANY_CHANNELS} channels"
     print_ratios(title, [row for row in rows if row.suits_winograd], "auto", "torch")
 
 
@@ -177,10 +177,10 @@ def main() -> None:
     print(f"{context.device.name}, driver {context.device.driver}; {peers.torch_title(context)}")
     results = [[*contest.rows(name, layers[name], arguments.precision)] for name in arguments.names or layers]
     for precision, *rows in zip(arguments.precision, *results, strict=True):
-        print(f"\n### {precision}\n")
-        print_table(rows, peer)
         print()
-        print_summary(rows, peer)
+        print_table(rows, precision, peer)
+        print()
+        print_summary(rows, precision, peer)
 
 
 if __name__ == "__main__":
