@@ -25,6 +25,7 @@ from clconv.runtime.opencl import cl
 ROOT = Path(__file__).parents[1]
 RECORDED = sorted(path.stem for path in (ROOT / "tests" / "devices").glob("*.json"))
 CONV_SOLVERS = [each for each in SOLVERS[Conv] if each.algo != "fft"]  # which test_fft.py has
+FOR_ANY_EXTENTS = [each for each in CONV_SOLVERS if each.name != "convgemm-patches"]
 GUARD_BYTES = 4096  # a multiple of any device's alignment for sub-buffers
 
 WINDOWS = sys.platform == "win32"

@@ -176,10 +176,9 @@ def test_bench_times_every_solver_and_writes_json_csv_and_a_chart(clconv):
     assert [(row["solver"], row["problem"]) for row in layers if row["auto"]] == [
         (auto["solver"], auto["problem"])
     ]
-    assert len(layers) == 14
-    for row in (
-        row for row in layers if not re.search("tensor cores|a CPU|the layout", str(row["declined"]))
-    ):
+    assert len(layers) == 17
+    needs = "tensor cores|warpgroups|a CPU|the layout|a multiple of|chunks of"
+    for row in (row for row in layers if not re.search(needs, str(row["declined"]))):
         assert row["gflop_per_s"] == pytest.approx(2 * 2 * 35 * 9 / row["ms"] / 1e6)
         assert row["gb_per_s"] == pytest.approx(4 * (70 + 9 + 70) / row["ms"] / 1e6)
         assert row["share_of_limit"] >= row["gb_per_s"] / result["limits"]["gb_per_s"]
@@ -188,7 +187,7 @@ def test_bench_times_every_solver_and_writes_json_csv_and_a_chart(clconv):
     assert (square["ms"], square["declined"]) == (None, "needs a square matrix; this one is 30 x 70")
 
     saved = list(csv.DictReader(Path("r.csv").read_text().splitlines()))
-    assert (len(saved), saved[-1]["name"], float(saved[6]["ms"])) == (20, f"'{name}", layers[0]["ms"])
+    assert (len(saved), saved[-1]["name"], float(saved[6]["ms"])) == (23, f"'{name}", layers[0]["ms"])
     assert {problem.key for _, problem in tables.read(Path("r.csv"))} == {row["problem"] for row in saved}
     assert name in Path("p.svg").read_text()
 

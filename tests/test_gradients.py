@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
-    CONV_SOLVERS,
+    FOR_ANY_EXTENTS,
     assert_right,
     error,
     expected,
@@ -100,7 +100,7 @@ def test_both_gradients_of_any_layer_meet_the_adjoint_identity(problem):
     np.testing.assert_array_equal(db, grad.sum(others).ravel())
 
 
-@pytest.mark.parametrize("solver", CONV_SOLVERS, ids=lambda solver: solver.name)
+@pytest.mark.parametrize("solver", FOR_ANY_EXTENTS, ids=lambda solver: solver.name)
 @pytest.mark.parametrize("taps", [1, 3])
 def test_every_solver_leaves_out_the_end_that_a_dilated_transposed_layer_added(context, device, solver, taps):
     forward = transposed_layer(2, 4, 6, (5, 6), taps, dilation=2, pad=((1, -1), (0, 0)))
@@ -262,7 +262,8 @@ def test_the_gradient_of_a_plain_image_has_no_channel_axis(clconv):
             "The gradient is 6 x 5 x 10 x 9, but the layer's output is 6 x 5 x 9 x 8",
         ),
         ("--wrt weights -o y.npy --max-memory 3KiB", "Raise --max-memory"),
-        ("--wrt weights -o y.npy --algo winograd", "--algo takes auto, direct"),
+        ("--wrt weights -o y.npy --algo fft", "--algo takes auto, direct"),
+        ("--wrt weights -o y.npy --algo winograd", "needs a stride of 1"),
         ("--wrt weights -o y.npy --preview y.png", "--preview"),
     ],
 )
@@ -273,7 +274,7 @@ def test_the_command_refuses_in_one_line_and_writes_nothing(clconv, saved, flags
 
 def test_a_dry_run_explains_a_gradient(clconv, saved):
     report = clconv(f"{GRAD} --wrt weights --dry-run --explain --json").json
-    assert (report["shape"], len(report["solvers"]), report["stages"]) == ([5, 3, 3, 3], 5, [])
+    assert (report["shape"], len(report["solvers"]), report["stages"]) == ([5, 3, 3, 3], 10, [])
 
 
 @pytest.mark.parametrize("suffix", ["zarr", "nc", "safetensors", "tif", "fits", "nii.gz"])

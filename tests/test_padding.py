@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from support import (
+    FOR_ANY_EXTENTS,
     as_cpu,
     assert_right,
     expected,
@@ -25,11 +26,9 @@ from support import (
 import clconv as api
 from clconv import selector
 from clconv.api import windowed
-from clconv.ops import SOLVERS
 from clconv.ops.padding import padding
 from clconv.parse import keys
 from clconv.plan import Plan
-from clconv.problem import Conv
 from clconv.runtime import transfers
 
 MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}  # with NumPy's names
@@ -69,7 +68,7 @@ def test_the_padded_copy_is_numpys_in_any_layout(context, data, mode, space, is_
     assert_array_equal(result, np.pad(x, widths, MODES[mode]))
 
 
-@pytest.mark.parametrize("solver", SOLVERS[Conv], ids=lambda solver: solver.name)
+@pytest.mark.parametrize("solver", [*FOR_ANY_EXTENTS, solver_named("fft")], ids=lambda solver: solver.name)
 def test_every_solver_convolves_the_padded_copy(context, device, solver):
     problem = layer(2, 4, 6, (7, 8), 3, pad=(1, (2, 0)), groups=2, bias=True, padding_mode="reflect")
     plan = next(iter(plans(solver, problem := suited_to(solver, problem), device).values()))

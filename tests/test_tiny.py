@@ -324,13 +324,14 @@ def test_no_step_of_a_deconvolution_races_or_strays(context, capfd):
     assert error(result, Deconvolved(problem, image, model).expected) < 1e-5
 
 
-def test_the_kernels_that_measure_a_devices_limits_neither_race_nor_stray(context, capfd):
+def test_the_kernels_that_measure_a_devices_limits_neither_race_nor_stray(context, device, capfd):
     executors = [
         peaks.multiplier(context, "float32", 8, 3, 32),
         peaks.matrix_multiplier(context, "fp16", 32, 2),
         peaks.copier(context, 5000),
     ]
-    assert probes.multiplies_matrices(context, 1024)
+    for name in {"mma", "wgmma"} & {*device.features}:
+        assert probes.matrix_instructions(context, name, 2**14, turns=1)
     assert complaints(capfd) == ""
     assert [each.plan.launches[0].file for each in executors] == PEAK_FILES
 

@@ -27,6 +27,7 @@ PROBLEMS: tuple[Problem, ...] = (
             "nchw=3x20x29x31/oihw=20x1x3x3/pad=1/groups=20/bias",
             "nchw=2x36x13x15/iohw=36x20x4x4/transposed/stride=2/pad=1/bias",
             "nchw=2x6x13x15/iohw=6x4x3x3/transposed/pad=1/bias",
+            "nchw=2x32x13x15/iohw=32x20x3x3/transposed/pad=1",
             "nhwc=3x13x15x32/oihw=48x32x3x3/pad=1/bias",
             "nhwc=3x13x15x20/oihw=20x1x3x3/pad=1/groups=20/bias",
             "nhwc=2x13x15x6/iohw=6x1x3x3/transposed/pad=1/groups=6",
