@@ -5,9 +5,8 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
-import pytest
 from hypothesis import strategies as st
-from support import guarded_buffers, plans, run_plan, solver_named
+from support import guarded_buffers, plans, run_plan, skip_private_tiles_on_a_gpu, solver_named
 
 from clconv.ops.fft import solvers, stages
 from clconv.ops.outputs import clipped_in, none_clipped
@@ -117,8 +116,8 @@ def in_form(device, form):
     """A device that gets this form of the stencils."""
     if form == "meagre":
         return replace(device, type="gpu", local_bytes=1024)
-    if form == "cpu" and device.type == "gpu" and device.platform != "Oclgrind":
-        pytest.skip("a GPU would reserve gigabytes for the private tiles of this form")
+    if form == "cpu":
+        skip_private_tiles_on_a_gpu(device)
     return replace(device, type=form)
 
 

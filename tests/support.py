@@ -64,6 +64,11 @@ def as_cpu(device, vector_bytes=16, cache_bytes=2**18, cores=2):
     )
 
 
+def skip_private_tiles_on_a_gpu(device):
+    if device.type == "gpu" and device.platform != "Oclgrind":
+        pytest.skip("a GPU would reserve gigabytes for the private tiles of this form")
+
+
 def layer(batch, channels, filters, size, taps, stride=1, dilation=1, pad=0, **options):
     """A problem. `size` is a tuple, the rest are tuples or one number, and a pad may be a pair."""
 

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 import pytest
 from filtering import as_type, count_clipped
-from support import guarded_buffers
+from support import guarded_buffers, skip_private_tiles_on_a_gpu
 
 from clconv.ops import SOLVERS
 from clconv.ops.outputs import CLIPPED, clipped_in, none_clipped
@@ -53,6 +53,8 @@ def plan_transpose(name, problem, device, scratch=0.02, sizes=USUAL_SIZES, bands
 
 
 def assert_transposes(context, problem, plan, guarded=True):
+    if any(launch.defines.get("DEPTH") == 0 for launch in plan.launches):
+        skip_private_tiles_on_a_gpu(context.device)
     is_pocl_3 = context.device.is_pocl and context.device.driver[:2] == "3."
     if is_pocl_3 and any(launch.defines.get("TEAM", 1) > 1 for launch in plan.launches):
         pytest.skip(
