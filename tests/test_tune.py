@@ -18,6 +18,7 @@ from support import CRASH, ROOT, crash, needs_posix
 from clconv import selector
 from clconv.errors import Error
 from clconv.parse import keys
+from clconv.runtime.discovery import open_index
 from clconv.selector import store
 from clconv.tuning import fixtures, lab, stopwatch
 from clconv.tuning.search import Search
@@ -38,9 +39,14 @@ def hang(*_):
 
 
 def miscompute(index, problem, bound, plan, *rivals):
-    changes = {"PAD_W": 0, "TILE_WORDS": 1000}
-    wrong = [replace(each, extents={**each.extents, **changes}) for each in plan.launches]
+    wrong = [replace(each, extents={**each.extents, "PAD_W": 0}) for each in plan.launches]
     return fixtures.contest(index, problem, bound, replace(plan, launches=tuple(wrong)), *rivals)
+
+
+def mistranspose(index, problem, bound, plan, *rivals):
+    ranking = selector.rank(replace(problem, shape=problem.shape[::-1]), open_index(index).device)
+    wrong = selector.choose(ranking, selector.constraint("copy", kind=type(problem))).plan
+    return fixtures.contest(index, problem, bound, wrong, *rivals)
 
 
 def searched(context, key=LAYER, solver="direct-depthwise"):
@@ -92,7 +98,7 @@ def test_a_child_that_dies_between_trials_costs_nothing(context, monkeypatch):
 
 
 def test_a_wrong_transpose_has_no_time(context, monkeypatch):
-    once(monkeypatch, "contest", miscompute)
+    once(monkeypatch, "contest", mistranspose)
     with pytest.warns(UserWarning, match="items differ from NumPy's"):
         searched(context, MATRIX, "transpose-copy")
 
