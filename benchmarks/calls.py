@@ -69,6 +69,7 @@ def kernels_ms(context: Context, problem: Problem, wanted: selector.Constraint, 
     launches = tuple(each for each in plan.launches if once or not each.once)
     executor = Fixture(context, problem).executor(replace(plan, specialised=True))
     executor.run()
+    settle(context)
     return time_ms(
         type(executor)(context, replace(plan, launches=launches, specialised=True), executor.buffers)
     )
@@ -131,6 +132,7 @@ def layer_row(
     verify(ours, expected, chosen.accuracy.bound, name)
     if not np.array_equal(first, ours.result()):
         raise SystemExit(f"The specialised kernels change the result of {name}.")
+    settle(context)
     call_ms, waiting = time_ms(ours), each_ms(partial(layer, there))
     kernels = kernels_ms(context, problem, selector.constraint(), once=False)
 
