@@ -1,12 +1,13 @@
 """`clconv devices --test`, cut down to one problem, and what later jobs make of its failures."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import layer, recorded_device
+from support import ROOT, layer, recorded_device
 
 from clconv import selector
 from clconv.ops import SOLVERS
@@ -67,6 +68,13 @@ def test_a_solver_that_fails_is_reported_and_avoided_until_it_passes(
 
     assert [each["passed"] for each in clconv("devices --test --json").json["tests"]] == [True, True]
     assert (clconv(JOB).json["algo"], store.everything()) == ("copy", [])
+
+
+def test_no_kernels_stage_has_the_name_of_one_of_the_hosts():
+    source = "".join(path.read_text() for path in (ROOT / "clconv").rglob("*.py"))
+    hosts = set(re.findall(r'timeline\.stage\("(.*?)"', source))
+    kernels = {launch.stage for _, each in selftest.cases(H100) for launch in each.plan.launches}
+    assert ("check" in hosts, "vouch" in kernels, hosts & kernels) == (True, True, set())
 
 
 def test_every_solver_is_tested_on_a_device_that_has_it():

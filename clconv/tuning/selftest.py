@@ -35,6 +35,7 @@ PROBLEMS: tuple[Problem, ...] = (
             "nchw=3x20x29x31/max=3x3/stride=2/pad=1",
             "filter=11x150x203/kernel=3x7x9/separable/uint16/to=float32",
             "filter=150x203/kernel=7x7/magnitude=7x7+7x7/separable",
+            "filter=1031x1033/kernel=9x9",
             "transpose=601x907/float32",
             "transpose=720x1080/float32",
             "transpose=601x601/float32",

@@ -146,7 +146,8 @@ class Guard:
 
     def checking(self) -> Launch:
         marks = self.buffers["marks"]
-        return self._on_strands("check", (NARROW, WIDE, marks, self.sums), 2 * marks.nbytes)
+        launch = self._on_strands("check", (NARROW, WIDE, marks, self.sums), 2 * marks.nbytes)
+        return replace(launch, stage="vouch")  # the host has a stage named check
 
     def mending(self, narrow: Buffer | None) -> Launch:
         own, clipped = self.buffers, CLIPPED if self.problem.clips else None
