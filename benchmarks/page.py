@@ -29,6 +29,7 @@ def shown(name: str, form: str) -> str:
     command, *lines = (RESULTS / f"{name}.txt").read_text(encoding="utf-8").splitlines()
     left_out = ("#", "|") if form == "summary" else "#"
     figures = "\n".join(line for line in lines if not line.startswith(left_out))
+    figures = re.sub(r"^(- .*\n)\n+(?=- )", r"\1", figures, flags=re.MULTILINE)  # one list, not many
     return re.sub(r"\n{3,}", "\n\n", f"```sh\n{command}\n```\n\n{figures}\n\n")
 
 
