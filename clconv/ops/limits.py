@@ -73,12 +73,14 @@ def slab_width(
     multiple = multiple if fitting >= multiple else vector
     least = round_up(ceil_div(columns, MOST_SLABS), multiple)
     if fitting < least:
-        return Unsupported(
-            f"needs at least {size_text(reserved + least * column_bytes)} of workspace; "
-            f"there is room for {size_text(max(0, reserved + room))}"
-        )
+        return no_room(reserved + least * column_bytes, reserved + room, at_least=True)
     slabs = ceil_div(columns, fitting // multiple * multiple)
     return round_up(ceil_div(columns, slabs), multiple)
+
+
+def no_room(nbytes: int, room: int, purpose: str = "", *, at_least: bool = False) -> Unsupported:
+    need = f"{'at least ' * at_least}{size_text(nbytes)} of workspace{purpose and ' for '}{purpose}"
+    return Unsupported(f"needs {need}; there is room for {size_text(max(0, room))}")
 
 
 def plain_group_size(device: Device) -> int:

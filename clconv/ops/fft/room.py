@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from clconv.device import Device
-from clconv.errors import shape_text, size_text
+from clconv.errors import shape_text
 from clconv.integers import ceil_div, even_share
 from clconv.ops.fft.blocks import Blocks, Side, ways_to_cut
 from clconv.ops.fft.form import Form
 from clconv.ops.fft.panels import panels, takes_panels
 from clconv.ops.fft.stages import stagings
 from clconv.ops.gemm import mma
+from clconv.ops.limits import no_room
 from clconv.plan import Unsupported
 
 # On a CPU a slab should stay in the last cache, and on a GPU it should fill the device.
@@ -43,9 +44,7 @@ def ways_within(
             return ways
     if ways := ways_to_cut(sides, form, 2**62, one_pass):
         least = int(MARGIN * buffers * min(each.pair_bytes for each in ways))
-        return Unsupported(
-            f"needs {size_text(least)} of workspace; there is room for {size_text(max(0, free))}"
-        )
+        return no_room(least, free)
     shape = shape_text([each.axis.taps for each in sides if each.axis.taps > 1])
     return Unsupported(f"transforms up to {form.lengths(1)[-1]:,} items along an axis; the kernel is {shape}")
 

@@ -15,12 +15,11 @@ from typing import Any
 import numpy as np
 
 from clconv.device import Device
-from clconv.errors import size_text
 from clconv.integers import ceil_div, round_up
 from clconv.ops.c_types import c_type
 from clconv.ops.compose import join
 from clconv.ops.gradient.parts import CHAIN_TERMS, operands_of, output_of
-from clconv.ops.limits import plain_group_size, refusal
+from clconv.ops.limits import no_room, plain_group_size, refusal
 from clconv.ops.tensors import tensors_of
 from clconv.ops.winograd import staged, tiles
 from clconv.ops.winograd.matrices import MOST_POINTS, transforms
@@ -64,10 +63,7 @@ class WinogradGradient(Solver[WeightGradient, Staging[Any]]):
         inner = pointwise(problem, tile)
         room = device.memory_bytes - problem.least_bytes
         if inner.least_bytes > room:
-            return Unsupported(
-                f"needs {size_text(inner.least_bytes)} of workspace; "
-                f"there is room for {size_text(max(0, room))}"
-            )
+            return no_room(inner.least_bytes, room)
         products = self.inner.plan(inner, replace(device, memory_bytes=room), config.tiling)
         if isinstance(products, Unsupported):
             return products

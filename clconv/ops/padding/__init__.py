@@ -6,11 +6,10 @@ from math import prod
 from typing import Any
 
 from clconv.device import Device
-from clconv.errors import size_text
 from clconv.integers import ceil_div
 from clconv.ops.c_types import carrier
 from clconv.ops.compose import then
-from clconv.ops.limits import plain_group_size
+from clconv.ops.limits import no_room, plain_group_size
 from clconv.ops.tensors import tensors_of
 from clconv.plan import Accuracy, Buffer, Launch, Plan, Solver, Unsupported, Work
 from clconv.problem import Axis, Conv
@@ -36,10 +35,7 @@ class AnyPadding(Solver[Conv, Any]):
             return self.inner.plan(problem, device, config)
         nbytes = problem.after_padding.tensor_bytes["input"]
         if nbytes > (room := min(device.max_buffer_bytes, device.memory_bytes - problem.least_bytes)):
-            return Unsupported(
-                f"needs {size_text(nbytes)} of workspace for the padded input; "
-                f"there is room for {size_text(max(0, room))}"
-            )
+            return no_room(nbytes, room, "the padded input")
         rest = replace(device, memory_bytes=device.memory_bytes - problem.tensor_bytes["input"])
         if isinstance(plan := self.inner.plan(problem.after_padding, rest, config), Unsupported):
             return plan

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from clconv.device import Device
-from clconv.errors import size_text
 from clconv.ops.compose import join
+from clconv.ops.limits import no_room
 from clconv.ops.phases.layers import phases_of
 from clconv.plan import Accuracy, Plan, Solver, Unsupported
 from clconv.problem import Conv, TransposedConv
@@ -34,10 +34,7 @@ class ByPhases(Solver[TransposedConv, Any]):
         phases = phases_of(problem, device)
         room = device.memory_bytes - problem.least_bytes
         if phases.workspace_bytes > room:
-            return Unsupported(
-                f"needs {size_text(phases.workspace_bytes)} of workspace for the phases; "
-                f"there is room for {size_text(max(0, room))}"
-            )
+            return no_room(phases.workspace_bytes, room, "the phases")
         share = (room - phases.workspace_bytes) // len(phases.layers)
         plans: list[Plan] = []
         for number, layer in enumerate(phases.layers):

@@ -5,10 +5,9 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from clconv.device import Device
-from clconv.errors import size_text
 from clconv.integers import ceil_div, round_up
 from clconv.ops.gemm.vector import lanes_of
-from clconv.ops.limits import plan_within
+from clconv.ops.limits import no_room, plan_within
 from clconv.ops.tensors import tensors_of
 from clconv.plan import Buffer, Launch, Plan, Unsupported, Work
 from clconv.problem import Conv
@@ -81,10 +80,7 @@ def launch(
     room = min(device.max_buffer_bytes, device.memory_bytes - problem.least_bytes - 2 * COUNTERS.nbytes)
     needs = [(sum(tasks.parts.values()) * lanes * problem.sum_bytes, tasks) for tasks in ways]
     if (least := min(nbytes for nbytes, _ in needs)) > (allowed := min(room, MOST_SCRATCH_BYTES)):
-        return Unsupported(
-            f"needs at least {size_text(least)} of workspace for a core; "
-            f"there is room for {size_text(max(0, allowed))}"
-        )
+        return no_room(least, allowed, "a core", at_least=True)
     staffed = (
         (min(cores, each.number, room // nbytes), nbytes, each) for nbytes, each in needs if nbytes <= allowed
     )
