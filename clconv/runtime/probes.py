@@ -11,6 +11,7 @@ from clconv.device import MatrixInstruction
 from clconv.errors import DriverError, Error
 from clconv.ops.gemm import mma, wgmma
 from clconv.ops.gemm.mma.arithmetic import CHUNK_BYTES, SLICE_TERMS
+from clconv.ops.gemm.wgmma.tilings import WARPGROUP
 from clconv.plan import Buffer, Launch, Plan, Work
 from clconv.runtime.context import Context
 from clconv.runtime.executor import Executor
@@ -19,7 +20,7 @@ PROBE_ITEMS = 8
 TYPES: dict[str, int | str] = {"REAL": "float", "INDEX": "int"}
 NO_WORK = Work(0, 0, 0, 0, 0)
 
-WARPGROUP, TURNS, TRIES = 128, 16, 3
+TURNS, TRIES = 16, 3
 SHAPES = {"mma": (16, 8), "wgmma": (64, 128)}
 SUMS_IN_A_TURN = {"mma": 16 * 4, "wgmma": 16 * 64}  # that a work-item of the probe adds to
 

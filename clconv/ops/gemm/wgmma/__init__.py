@@ -54,13 +54,12 @@ class Core(mma.Core[Tiling]):
         arithmetic: Arithmetic,
     ) -> Launch:
         """Results go out in the widest pieces that cost no stage."""
-        residents = 2 // tiling.warpgroups
         pieces = (each for each in PIECES if tiling.width % each == 0)
         fitting = {each: self.fitted(product, tiling, arithmetic, each) for each in pieces}
         piece = max(fitting, key=lambda each: fitting[each][0].stages)
         tiling, local_bytes = fitting[piece]
         launch = super().launch(product, binding, tiling, device, arithmetic)
-        tiles, groups = launch.groups, min(launch.groups, residents * device.compute_units)
+        tiles, groups = launch.groups, min(launch.groups, tiling.residents * device.compute_units)
         defines = {
             "WIDTH": tiling.width,
             "TURNED": int(tiling.turned),
@@ -83,7 +82,7 @@ class Core(mma.Core[Tiling]):
         self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic, piece: int
     ) -> tuple[Tiling, int]:
         """The tiling with the stages that fit, and its local memory."""
-        room = self.local_bytes * tiling.warpgroups // 2
+        room = self.local_bytes // tiling.residents
         while True:
             nbytes = self.operand_bytes(product, tiling, arithmetic)
             nbytes += tiling.warpgroups * piece_bytes(product, piece) + tiling.stages * CHUNK_BYTES
@@ -118,7 +117,7 @@ class Core(mma.Core[Tiling]):
         """The tensor cores, the loader or a warpgroup's own pauses set the pace of a step."""
         a, b, c = product.a, product.b, product.c
         tiles = tiling.count(product.rows, product.cols) * product.matrices * product.parts
-        sharing = min(2 // tiling.warpgroups, ceil_div(tiles, device.compute_units))
+        sharing = min(tiling.residents, ceil_div(tiles, device.compute_units))
         turns, steps = ceil_div(tiles, sharing * device.compute_units), product.steps(arithmetic.step)
 
         own = tiling.sums * arithmetic.slots(self.name, device)

@@ -31,8 +31,13 @@ class Tiling(tilings.Tiling):
 
     @property
     def warpgroups(self) -> int:
-        """Those that multiply. A compute unit holds two, of one work-group or of two."""
+        """Those that multiply."""
         return self.lanes // WARPGROUP
+
+    @property
+    def residents(self) -> int:
+        """The work-groups on a compute unit, which holds two warpgroups that multiply."""
+        return 2 // self.warpgroups
 
     def __str__(self) -> str:
         plural, turned = "s" * (self.warpgroups > 1), ", turned" * self.turned
