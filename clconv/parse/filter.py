@@ -73,18 +73,17 @@ def with_kernel(x: Shaped, kernel: NDArray[Any], options: Options) -> tuple[Filt
 def check_kernel(kernel: Shaped) -> None:
     """What its header tells, so that a wrong file is refused before it is read."""
     check_real("kernel", kernel.dtype)
-    if len(kernel.shape) <= MOST_AXES and 0 < prod(kernel.shape) <= min(MOST_TAPS, LONGEST_KERNEL):
-        return  # as nearly all do, on each call
-    the_kernel = f"The kernel ({shape_text(kernel.shape)})"
+
+    def refusal(cause: str) -> InputError:
+        return InputError(f"The kernel ({shape_text(kernel.shape)}) {cause}")
+
     if 0 in kernel.shape:
-        raise InputError(f"{the_kernel} is empty. Give one with at least one tap.")
+        raise refusal("is empty. Give one with at least one tap.")
     if sum(extent > 1 for extent in kernel.shape) > MOST_AXES:
-        raise InputError(
-            f"{the_kernel} has more than {MOST_AXES} axes. For a network layer, use `clconv run`."
-        )
+        raise refusal(f"has more than {MOST_AXES} axes. For a network layer, use `clconv run`.")
     if prod(kernel.shape) > MOST_TAPS or max(kernel.shape, default=1) > LONGEST_KERNEL:
-        raise InputError(
-            f"{the_kernel} passes the limit of {MOST_TAPS:,} taps, or {LONGEST_KERNEL:,} along an axis. "
+        raise refusal(
+            f"passes the limit of {MOST_TAPS:,} taps, or {LONGEST_KERNEL:,} along an axis. "
             "Check that the input comes before the kernel."
         )
 
