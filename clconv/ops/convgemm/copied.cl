@@ -11,20 +11,12 @@
 #if SPLIT
 #include "gemm/packed_c.cl"
 #else
-#include "convgemm/result.cl"
+#include "convgemm/finished.cl"
 
 INLINE void store_c(const Extents extents, RESULT_PARAMETERS(), INDEX group, INDEX row, INDEX col,
                     INDEX first_col, const float sums[C_VECTOR])
 {
-    const INDEX filter = group * FILTERS + row;
     const Position at = OUTPUT_IN_LINE ? (Position){0, 0, 0, col} : nth_position(extents, col);
-    const INDEX offset = output_offset(extents, filter, at);
-    float values[C_VECTOR];
-    load_addends(values, extents, EPILOGUE_ARGUMENTS, offset, 0, C_VECTOR);
-    UNROLL(i, C_VECTOR) {
-        const Items own = one_item(filter + i * C_ALONG_ROWS);
-        values[i] = finish(extents, finisher_of(extents, EPILOGUE_ARGUMENTS, own), sums[i], values[i]);
-    }
-    store_items(output + offset, values, C_VECTOR);
+    store_neighbours(extents, RESULT_ARGUMENTS, group * FILTERS + row, at, sums);
 }
 #endif

@@ -5,6 +5,7 @@
 // Defines     TILE_D, TILE_H, TILE_W      outputs in a tile
 // Extents     TILES_D, TILES_H, TILES_W   tiles in an image
 #include "epilogue.cl"
+#include "plain_sum.cl"
 
 INLINE INDEX first_output(INDEX tile, int outputs, INDEX dilation)
 {
@@ -26,24 +27,6 @@ INLINE Position nth_tile(const Extents extents, INDEX number)
 INLINE Position in_tile(const Extents extents, Position first, INDEX d, INDEX h, INDEX w)
 {
     return moved(first, d * DILATION_D, h * DILATION_H, w * DILATION_W);
-}
-
-INLINE REAL plain_sum(const Extents extents, __global const STORED *input, __global const STORED *weights,
-                      INDEX filter, Position corner)
-{
-    REAL sum = 0;
-    // Nothing undoes a NaN, so a region full of them costs one term an output.
-    KEEP_LOOP for (INDEX term = 0; term < CHANNELS * TAPS_D * TAPS_H * TAPS_W && !isnan(sum); ++term) {
-        INDEX channel = term;
-        const INDEX tap_w = peel(&channel, TAPS_W), tap_h = peel(&channel, TAPS_H);
-        const INDEX tap_d = peel(&channel, TAPS_D);
-        const Position at = in_tile(extents, corner, tap_d, tap_h, tap_w);
-        const INDEX offset = input_offset(extents, filter / FILTERS * CHANNELS + channel, at);
-        const REAL value = load_item(input + offset, in_input(extents, at));
-        const INDEX tap = weight_offset(extents, filter, channel, tap_d, tap_h, tap_w);
-        sum = load_item(weights + tap, true) * value + sum;
-    }
-    return sum;
 }
 
 // The transforms mix a tile's values, so one NaN or Inf reaches outputs whose windows never hold it.
