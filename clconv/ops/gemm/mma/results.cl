@@ -2,6 +2,7 @@
 //
 // Layout      With C_STAGED they pass through local memory as [line][C_PITCH], where a line runs the way
 //             that c lies in memory, so that neighbouring lanes store side by side.
+// Needs       Tile, store_inside, and for SPLIT_FLOATS, Operands, holds_nan and plain_product
 // Defines     PIECE_ROWS, PIECE_COLS      TURNED   whether the fragments' lines are columns
 //             STORE_LANES, the work-items that share a piece
 
@@ -52,19 +53,20 @@ INLINE bool store_lines(const Extents extents, RESULT_PARAMETERS(), Tile tile, _
 INLINE void repair_lines(const Extents extents, Tile tile, __local float *lines,
                          __private const Operands *from)
 {
-    EACH_OWN_PLACE(along) KEEP_LOOP EACH_OWN_LINE(line) KEEP_LOOP for (int i = 0; i < C_VECTOR; ++i) {
-        const INDEX row = tile.row + (C_ALONG_ROWS ? along + i : line);
-        const INDEX col = tile.col + (C_ALONG_ROWS ? line : along + i);
-        const Column column = locate_b(extents, tile.matrix, col, 0);
+    int settled = -1;  // the last column that was found to hold a NaN, which needs no sums
+#if C_ALONG_ROWS
+    KEEP_LOOP EACH_OWN_LINE(line) EACH_OWN_PLACE(along) KEEP_LOOP for (int i = 0; i < C_VECTOR; ++i) {
+#else
+    EACH_OWN_PLACE(along) KEEP_LOOP for (int i = 0; i < C_VECTOR; ++i) KEEP_LOOP EACH_OWN_LINE(line) {
+#endif
+        const int row = C_ALONG_ROWS ? along + i : line, col = C_ALONG_ROWS ? line : along + i;
         __local float *place = lines + line * C_PITCH + along + i;
-        if (isfinite(*place))
+        if (isfinite(*place) || col == settled)
             continue;
-        float sum = 0;
-        KEEP_LOOP for (INDEX term = tile.first_term; term < tile.end_term && !isnan(sum); ++term) {
-            const Source a = find_a(extents, tile.matrix, row, term), b = find_b(extents, column, term);
-            sum = from->a[a.offset] * (b.exists ? from->b[b.offset] : 0) + sum;
-        }
-        *place = sum;
+        if (holds_nan(extents, tile, col, from))
+            settled = col;
+        else
+            *place = plain_product(extents, tile, row, col, from);
     }
 }
 #endif

@@ -176,3 +176,34 @@ INLINE float2 read_units(__local const uint4 *stage, int col)
     __local const float2 *pairs = (__local const float2 *)(stage + A_CHUNKS + B_CHUNKS);
     return B_BANDED ? (pairs + (warp_col() / 2 + (uint)get_local_id(0) % 4))[col / 2] : 1;
 }
+
+#if ARITHMETIC == SPLIT_FLOATS
+INLINE float plain_b(const Extents extents, Column column, INDEX term, __private const Operands *from)
+{
+    const Source source = find_b(extents, column, term);
+    return source.exists ? from->b[source.offset] : 0;
+}
+
+// A missing pixel is NaN in all its channels, so a first look at each step finds most.
+INLINE bool holds_nan(const Extents extents, Tile tile, uint col, __private const Operands *from)
+{
+    const Column column = locate_b(extents, tile.matrix, tile.col + col, 0);
+    bool found = false;
+    KEEP_LOOP for (int in_step = 0; in_step < STEP && !found; ++in_step)
+        _Pragma("unroll 4") for (INDEX step = tile.first_term; step < tile.end_term; step += STEP)
+            found |= isnan(plain_b(extents, column, step + in_step, from));
+    return found;
+}
+
+// One of a tile's sums, from operands that are not split.
+INLINE float plain_product(const Extents extents, Tile tile, uint row, uint col, __private const Operands *from)
+{
+    const Column column = locate_b(extents, tile.matrix, tile.col + col, 0);
+    float sum = 0;
+    KEEP_LOOP for (INDEX term = tile.first_term; term < tile.end_term && !isnan(sum); ++term) {
+        const Source a = find_a(extents, tile.matrix, tile.row + row, term);
+        sum = from->a[a.offset] * plain_b(extents, column, term, from) + sum;
+    }
+    return sum;
+}
+#endif
