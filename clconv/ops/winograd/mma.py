@@ -57,7 +57,7 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
         product_bytes = 4 * tile.points * problem.filters
         count = tile.count(problem)
         unit_bytes = 4 * problem.groups * blocks_of(problem)
-        column_bytes = input_bytes + product_bytes + unit_bytes
+        column_bytes = input_bytes + product_bytes + 2 * unit_bytes
         reserved = weights.nbytes + filter_units.nbytes + NON_FINITE.nbytes
         cols = slab_width(problem, device, count, column_bytes, tiling.cols, reserved, vector=BAND)
         if isinstance(cols, Unsupported):
@@ -66,6 +66,7 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
         inputs = Buffer("transformed input", cols * input_bytes)
         products = Buffer("products", cols * product_bytes)
         tile_units = Buffer("units of the tiles", cols * unit_bytes)
+        masks = Buffer("masks of the tiles", cols * unit_bytes)
         matrices, chunks = tile.points * problem.groups, Access(BAND)
         product = Product(matrices, rows, cols, 2 * padded, chunks, chunks, mma.PAIRS)
         binding = Binding(
@@ -88,9 +89,9 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
         launches = [weight_transform]
         for first in starts:
             launches += [
-                replace(before, arguments=(tensors.input, tile_units, inputs, first)),
+                replace(before, arguments=(tensors.input, tile_units, masks, inputs, first)),
                 multiply,
-                replace(after, arguments=(products, filter_units, tile_units, *results, first)),
+                replace(after, arguments=(products, filter_units, tile_units, masks, *results, first)),
             ]
         return self.core.plan(device, launches, problem.channels_last)
 

@@ -97,7 +97,7 @@ class StagedWinograd(WinogradSolver[Staging[tiled.Tiling]]):
             launches += [
                 replace(before, arguments=(tensors.input, inputs, first)),
                 multiply,
-                replace(after, arguments=(products, None, None, *results, first)),
+                replace(after, arguments=(products, None, None, None, *results, first)),
             ]
         return plan_within(device, launches)
 
