@@ -129,7 +129,7 @@ def is_for_cpus(solver):
 
 
 def is_for_tensor_cores(solver):
-    return solver.name.endswith(("mma", "-patches"))
+    return solver.name.endswith(("mma", "-patches", "-thin"))
 
 
 def local_bytes_of(device):
@@ -148,6 +148,8 @@ def suited_to(solver, problem):
         problem = replace(problem, channels=2 * problem.groups, filters=2 * problem.groups)
     if solver.name == "convgemm-wgmma" and problem.group_channels < 3:
         problem = replace(problem, channels=3 * problem.groups)
+    if solver.name == "convgemm-thin" and problem.group_channels > 64:
+        problem = replace(problem, channels=35 * problem.groups)
     if solver.name == "convgemm-patches":
         axes = tuple(Axis(each.size, each.taps, 1, 1, 1, each.taps - 2) for each in problem.axes)
         problem = replace(problem, channels=64 * problem.groups, axes=axes)

@@ -22,14 +22,18 @@ from clconv.errors import DriverError
 from clconv.ops.convgemm.mma import Schedule
 from clconv.ops.gemm.mma.arithmetic import ARITHMETIC
 from clconv.ops.gemm.wgmma.tilings import TILINGS
+from clconv.plan import Buffer
 from clconv.runtime import probes
 from clconv.runtime.programs import unlocked
 
 H100 = recorded_device("h100")
 CONVGEMM, WINOGRAD = solver_named("convgemm-mma"), solver_named("winograd-mma")
 WARPGROUPS, PATCHES = solver_named("convgemm-wgmma"), solver_named("convgemm-patches")
+THIN = solver_named("convgemm-thin")
 by_solver = pytest.mark.parametrize(
-    "solver", [CONVGEMM, WINOGRAD, WARPGROUPS, solver_named("winograd-wgmma")], ids=lambda solver: solver.name
+    "solver",
+    [CONVGEMM, WINOGRAD, WARPGROUPS, THIN, solver_named("winograd-wgmma")],
+    ids=lambda solver: solver.name,
 )
 
 
@@ -242,3 +246,54 @@ def test_patches_serve_each_layout_and_kernel_in_both_forms(context, device, pro
     for config, plan in {config.split()[-1]: (config, plan) for config, plan in offered.items()}.values():
         assert_right(context, PATCHES, problem, plan, config)
     assert_right(context, PATCHES, problem, replace(plan, specialised=False))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        layer(2, 3, 20, (19, 22), 7, 2, pad=3, bias=True),
+        layer(1, 3, 70, (19, 23), 7, 2, pad=3, precision="fp16", layout="nhwc"),
+        layer(2, 40, 40, (9, 12), 3, pad=1, groups=5, precision="fp16", layout="nhwc"),
+        layer(2, 40, 20, (9, 12), 3, pad=1, groups=5, precision="tf32", residual=True),
+        layer(1, 6, 5, (5, 6, 7), 3, dilation=(1, 2, 1), precision="bf16"),
+    ],
+    ids=lambda problem: problem.key,
+)
+def test_thin_layers_are_right_in_each_tiling_and_in_the_general_form(context, device, problem):
+    for config, plan in whole_plans(THIN, problem, device).items():
+        assert_right(context, THIN, problem, plan, config)
+    assert_right(context, THIN, problem, replace(plan, specialised=False))
+
+
+@pytest.mark.parametrize("solver", [WINOGRAD, CONVGEMM, THIN], ids=lambda solver: solver.name)
+@pytest.mark.parametrize(
+    "problem",
+    [
+        layer(2, 40, 8, (16, 17), 3, pad=2, dilation=(1, 2)),
+        layer(1, 40, 8, (5, 9, 8), 3, pad=1, layout="ndhwc"),
+    ],
+    ids=lambda problem: problem.key,
+)
+def test_scattered_nan_reach_just_their_windows(context, device, solver, problem):
+    arrays = operands(problem)
+    values = arrays["input"].reshape(-1)
+    values[np.random.default_rng(0).integers(values.size, size=10)] = [np.nan] * 9 + [np.inf]
+    plan = replace(next(iter(plans(solver, problem, device).values())), specialised=False)
+
+    result = run_guarded(context, problem, plan, arrays)
+
+    np.testing.assert_allclose(result, expected(problem, arrays), atol=2e-4)
+
+
+def test_winograd_needs_no_plain_sum_for_nan(context, device):
+    problem = layer(1, 40, 8, (16, 16), 3, pad=1)
+    arrays = operands(problem)
+    arrays["input"][0, 35, 7, 9] = np.nan
+    plan = replace(next(iter(plans(WINOGRAD, problem, device).values())), specialised=False)
+    # Only the plain sum reads the weights in the last launch.
+    zeros = Buffer("zeros", arrays["weights"].nbytes, "operand")
+    plan = replace(plan, launches=(*plan.launches[:-1], plan.launches[-1].rebound({"weights": zeros})))
+
+    result = run_guarded(context, problem, plan, arrays | {"zeros": np.zeros_like(arrays["weights"])})
+
+    np.testing.assert_allclose(result, expected(problem, arrays), atol=2e-4)

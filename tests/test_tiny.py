@@ -72,6 +72,10 @@ OWN_SHAPES = {
         "channels first": layer(1, 64, 2, (6,), 2, pad=((1, 0),), precision="fp16"),
         "channels last": layer(1, 32, 2, (5,), 2, pad=((0, 1),), layout="nwc", precision="tf32"),
     },
+    "convgemm-thin": {
+        "words": layer(1, 3, 3, (4, 5), 3, stride=2, pad=1, precision="fp16", bias=True),
+        "chunks": layer(1, 20, 20, (5,), 2, groups=5, layout="nwc", precision="tf32"),
+    },
     "convgemm-last": {
         "windows": layer(1, 3, 5, (3, 6), 3, pad=1, layout="nhwc", **OPERANDS),
         "in place": layer(1, 4, 2, (13,), 1, groups=2, layout="nwc", weight_layout="owi"),

@@ -30,6 +30,7 @@ def conv_solvers() -> tuple[Solver[Conv, Any], ...]:
     from clconv.ops.convgemm.last import LastConvgemm
     from clconv.ops.convgemm.mma import MmaConvgemm
     from clconv.ops.convgemm.patches import PatchConvgemm
+    from clconv.ops.convgemm.thin import ThinConvgemm
     from clconv.ops.convgemm.vector import VectorConvgemm
     from clconv.ops.direct.depthwise import DepthwiseDirect
     from clconv.ops.direct.last import LastDirect
@@ -53,6 +54,7 @@ def conv_solvers() -> tuple[Solver[Conv, Any], ...]:
         MmaConvgemm(mma.CORE),
         MmaConvgemm(wgmma.CORE),
         PatchConvgemm(),
+        ThinConvgemm(),
         VectorConvgemm(),
         LastConvgemm(),
         StagedWinograd(),
