@@ -11,6 +11,9 @@
 #define BYTES_float 4
 #define BYTES_double 8
 #define ITEM_BYTES JOIN(BYTES_, STORED)
+#define BITS_2 ushort
+#define BITS_4 uint
+#define ITEM_BITS JOIN(BITS_, ITEM_BYTES)  // for an item that is only moved
 #define BFLOATS_ushort 1
 #define STORES_BFLOATS JOIN(BFLOATS_, STORED)
 

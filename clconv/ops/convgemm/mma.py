@@ -7,7 +7,7 @@ from typing import Any
 from clconv.device import Device
 from clconv.integers import ceil_div, round_up
 from clconv.ops.convgemm import parts
-from clconv.ops.convgemm.operands import Operands, gathering, output_access, packed
+from clconv.ops.convgemm.operands import Operands, gathering, in_bulk, output_access, packed
 from clconv.ops.gemm import Access, Binding, Product, filled_parts, mma
 from clconv.ops.gemm.mma.arithmetic import ARITHMETIC, HALVES, STEP_BYTES
 from clconv.ops.gemm.mma.tilings import Tiling, effort
@@ -60,8 +60,7 @@ class MmaConvgemm(Solver[Conv, Schedule]):
     def plan(self, problem: Conv, device: Device, config: Schedule) -> Plan | Unsupported:
         if refusal := self.core.refusal(device, problem.precision):
             return refusal
-        rounds = self.core.rounds_ahead and problem.precision == "tf32"
-        operands = packed(problem, rounds) if config.channels_last else gathering(problem, rounds)
+        operands = packed(problem) if config.channels_last else gathering(problem)
         if operands is None:
             return Unsupported(f"gathers {problem.dtype} values only in pairs, and these do not lie in pairs")
         order = {"CHANNELS_LAST": int(config.channels_last)}
@@ -95,6 +94,12 @@ def multiply(
         cols, storing, after = round_up(cols, 4), Access(4), [adding]
     else:
         result, storing, after = tensors.output, output_access(tensors), []
+        storing = core.storing(storing, tiling, arithmetic, problem.group_filters)
+    # Halves that need no launch of their own are copied from where they lie.
+    needs_launch = problem.item_bytes == 4 or operands.weights != tensors.weights or "PATCH_TAPS" in order
+    if core.copies_in_bulk and needs_launch:
+        operands = in_bulk(problem, device, operands, order, 2 if storing.staged else storing.vector)
+    unsplit = tensors.weights if operands.a.in_bulk and arithmetic.planes > 1 else None
     epilogue, finishing = ((), {}) if after else (tensors.epilogue, tensors.epilogue_defines)
     terms = operands.extents["TERMS"]
     product = Product(
@@ -107,10 +112,9 @@ def multiply(
             **finishing,
             **order,
             "SPLIT": int(count > 1),
-            "A_READY": int(operands.are_rounded),
         },
         extents=operands.extents,
-        arguments=(operands.weights, operands.input, None, *epilogue, result),
+        arguments=(operands.weights, operands.input, unsplit, *epilogue, result),
         traffic_bytes=operands.weights.nbytes + operands.input.nbytes + result.nbytes,
     )
     launch = core.multiply(product, binding, tiling, device, arithmetic)

@@ -1,13 +1,15 @@
 """How convgemm on tensor cores reaches its tensors: as they lie, or packed with the channels last."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import gcd, prod
 
+from clconv.device import Device
 from clconv.integers import ceil_div, ceil_power_of_two, round_up
 from clconv.ops.convgemm.matrices import adjoining_positions, is_pointwise, matrix_extents
-from clconv.ops.gemm import Access
-from clconv.ops.gemm.mma.arithmetic import CHUNK_BYTES, STEP_BYTES
+from clconv.ops.gemm import Access, mma
+from clconv.ops.gemm.mma.arithmetic import ARITHMETIC, CHUNK_BYTES, STEP_BYTES
 from clconv.ops.tensors import Tensors, per_axis, tensors_of
 from clconv.plan import Buffer, Launch, Work
 from clconv.problem import Conv
@@ -26,12 +28,11 @@ class Operands:
     b: Access
     extents: dict[str, int]
     packing: tuple[Launch, ...] = ()
-    are_rounded: bool = False  # the weights, for TF32
 
 
 @lru_cache(maxsize=8)
-def gathering(problem: Conv, rounds: bool = False) -> Operands | None:
-    """The tensors as they lie, but for weights that it `rounds`. None where copies would be under 4 bytes."""
+def gathering(problem: Conv) -> Operands | None:
+    """The tensors as they lie. None where copies would be under 4 bytes."""
     tensors, extents = tensors_of(problem), matrix_extents(problem)
     chunk = CHUNK_BYTES // problem.item_bytes
     a = Access(gcd(chunk, problem.terms), cost=2) if extents["TERMS_ADJOIN"] else Access(1, cost=9)
@@ -40,17 +41,11 @@ def gathering(problem: Conv, rounds: bool = False) -> Operands | None:
     b = Access(vector, cost=cost, general_vector=4 // problem.item_bytes, straddles=straddles)
     if min(a.vector, b.vector) * problem.item_bytes < 4:
         return None
-    if not rounds or a.vector < chunk:
-        return Operands(tensors.weights, tensors.input, a, b, extents)
-    weights = Buffer("packed weights", tensors.weights.nbytes)
-    as_row = {"BATCH": 1, "GROUPS": 1, "CHANNELS": prod(problem.weight_shape), **per_axis("IN", (1, 1, 1))}
-    as_row |= {f"IN_PITCH_{letter}": 1 for letter in "NCDHW"}
-    rounding = pack(tensors, as_row, tensors.weights, weights, chunk, rounds)
-    return Operands(weights, tensors.input, a, b, extents, (replace(rounding, once=True),), rounds)
+    return Operands(tensors.weights, tensors.input, a, b, extents)
 
 
 @lru_cache(maxsize=8)
-def packed(problem: Conv, rounds: bool = False) -> Operands:
+def packed(problem: Conv) -> Operands:
     tensors, space = tensors_of(problem), problem.space
     chunk = chunk_of(problem)
     channels = round_up(problem.group_channels, chunk)
@@ -62,7 +57,7 @@ def packed(problem: Conv, rounds: bool = False) -> Operands:
     extents["OUTPUT_IN_LINE"] = matrix_extents(problem)["OUTPUT_IN_LINE"]
     weights, input, packing = tensors.weights, tensors.input, []
     whole = channels == problem.group_channels
-    if rounds or not (whole and matrix_extents(problem, channels_last=True)["TERMS_ADJOIN"]):
+    if not (whole and matrix_extents(problem, channels_last=True)["TERMS_ADJOIN"]):
         weights = Buffer("packed weights", laid.weights.nbytes)
         pitches = dict(zip("NCDHW", tensors.weight_pitch.values(), strict=True))
         as_images = {
@@ -72,7 +67,7 @@ def packed(problem: Conv, rounds: bool = False) -> Operands:
             **per_axis("IN", (axis.taps for axis in problem.volume)),
             **{f"IN_PITCH_{letter}": pitch for letter, pitch in pitches.items()},
         }
-        packing.append(replace(pack(tensors, as_images, tensors.weights, weights, chunk, rounds), once=True))
+        packing.append(replace(pack(tensors, as_images, tensors.weights, weights, chunk), once=True))
     if whole and problem.channels_last:
         extents |= tensors.pitch_extents("IN")
     else:
@@ -81,7 +76,47 @@ def packed(problem: Conv, rounds: bool = False) -> Operands:
     b = Access(
         chunk, across_columns=True, cost=8 if extents["PADDED"] else 4, straddles=straddle(problem, channels)
     )
-    return Operands(weights, input, Access(chunk, cost=2), b, extents, tuple(packing), rounds)
+    return Operands(weights, input, Access(chunk, cost=2), b, extents, tuple(packing))
+
+
+def in_bulk(
+    problem: Conv, device: Device, operands: Operands, order: Mapping[str, int], run: int
+) -> Operands:
+    """With the weights laid out by stepwise.cl, in the `order` of terms.cl, for a lane's `run` of filters."""
+    tensors, arithmetic = tensors_of(problem), ARITHMETIC[problem.precision]
+    rows, steps = (
+        round_up(problem.group_filters, 4 * run),
+        ceil_div(operands.extents["TERMS"], arithmetic.step),
+    )
+    chunks = problem.groups * rows * steps * STEP_BYTES // CHUNK_BYTES
+    laid = Buffer("packed weights", chunks * CHUNK_BYTES * arithmetic.planes)
+    extents = operands.extents | tensors.pitch_extents("WEIGHT")
+    extents |= {"TERMS_ADJOIN": 0, "WEIGHT_CHANNELS": problem.group_channels, "LAID_ROWS": rows}
+    laying = Launch(
+        "convgemm/stepwise.cl",
+        "lay_out",
+        stage="pack weights",
+        defines={
+            **tensors.types,
+            **mma.primitives(device),
+            "ARITHMETIC": arithmetic.name,
+            "RUN": 1,
+            "STEP": arithmetic.step,
+        },
+        extents={**extents, **order, "ROWS": problem.group_filters, "C_RUN": run},
+        arguments=(tensors.weights, laid),
+        groups=ceil_div(chunks, PACK_GROUP),
+        group_size=PACK_GROUP,
+        once=True,
+        work=Work(0, 50 + 12 * arithmetic.step // 8, 1, 24, tensors.weights.nbytes + laid.nbytes),
+    )
+    return replace(
+        operands,
+        weights=laid,
+        a=Access(CHUNK_BYTES // problem.item_bytes, in_bulk=True),
+        extents=extents,
+        packing=(laying, *(each for each in operands.packing if not each.once)),
+    )
 
 
 def straddle(problem: Conv, items: int) -> bool:
@@ -98,14 +133,7 @@ def chunk_of(problem: Conv) -> int:
     return max(least, min(most, ceil_power_of_two(problem.group_channels)))
 
 
-def pack(
-    tensors: Tensors,
-    extents: dict[str, int],
-    source: Buffer,
-    target: Buffer,
-    chunk: int,
-    rounds: bool = False,
-) -> Launch:
+def pack(tensors: Tensors, extents: dict[str, int], source: Buffer, target: Buffer, chunk: int) -> Launch:
     pixels = prod(extents[name] for name in ("BATCH", "IN_D", "IN_H", "IN_W"))
     chunks = target.nbytes // (chunk * tensors.problem.item_bytes * pixels)
     side_by_side = min(MOST_SIDE_BY_SIDE if pixels > 1 else PACK_GROUP, ceil_power_of_two(chunks))
@@ -113,7 +141,7 @@ def pack(
         "convgemm/pack.cl",
         "pack",
         stage=f"pack {source.name}",
-        defines={**tensors.types, "CHUNK": chunk, "SIDE_BY_SIDE": side_by_side, "ROUNDS": int(rounds)},
+        defines={**tensors.types, "CHUNK": chunk, "SIDE_BY_SIDE": side_by_side},
         extents=extents,
         arguments=(source, target),
         groups=ceil_div(chunks, side_by_side) * ceil_div(pixels, PACK_GROUP // side_by_side),

@@ -5,20 +5,13 @@
 // Work-item   owns one chunk of one pixel. Reads are close together along the pixels and writes along
 //             the chunks, so neighbouring lanes cover SIDE_BY_SIDE chunks of several pixels.
 // Defines     CHUNK, the channels in one store      SIDE_BY_SIDE
-//             ROUNDS, whether floats are made ready for TF32
 // Extents     BATCH, GROUPS, CHANNELS, IN and IN_PITCH of tensors.cl
 #include "items.cl"
-#include "gemm/mma/rounding.cl"
 
 #define CHUNKS CEIL_DIV(CHANNELS, CHUNK)
-#if ITEM_BYTES == 2
-#define BITS ushort
-#else
-#define BITS uint
-#endif
-typedef VECTOR_OF(BITS, CHUNK) Chunk;
+typedef VECTOR_OF(ITEM_BITS, CHUNK) Chunk;
 
-KERNEL void pack(const Extents extents, __global const BITS *restrict source, __global Chunk *restrict packed)
+KERNEL void pack(const Extents extents, __global const ITEM_BITS *restrict source, __global Chunk *restrict packed)
 {
     const INDEX pixels = BATCH * IN_D * IN_H * IN_W;
     INDEX rest = get_global_id(0);
@@ -34,10 +27,7 @@ KERNEL void pack(const Extents extents, __global const BITS *restrict source, __
     const INDEX w = peel(&image, IN_W), h = peel(&image, IN_H), d = peel(&image, IN_D);
     source += image * IN_PITCH_N + (group * CHANNELS + first) * IN_PITCH_C + d * IN_PITCH_D + h * IN_PITCH_H
             + w * IN_PITCH_W;
-    BITS items[CHUNK];
+    ITEM_BITS items[CHUNK];
     UNROLL(i, CHUNK) items[i] = exists(first + i, CHANNELS, CHUNK) ? source[i * IN_PITCH_C] : 0;
-#if ROUNDS
-    UNROLL(i, CHUNK) items[i] = as_uint(as_float(items[i]) * ROUNDING);
-#endif
     packed[pixel * GROUPS * CHUNKS + chunk] = VLOAD(CHUNK)(0, items);
 }

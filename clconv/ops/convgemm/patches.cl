@@ -43,13 +43,15 @@ INLINE void copy_patch(__local uint4 *patch, const Extents extents, __private co
 {
     const uint lane = copy_lane();
     const INDEX start = patch_start(extents, from->first_col, number);
-    const INDEX channel = from->matrix * CHANNELS + nth_term(extents, number).channel;
+    const INDEX first_channel = nth_term(extents, number).channel;
+    const INDEX channel = from->matrix * CHANNELS + first_channel;
 #if B_ALONG_TERMS
     UNROLL(i, CEIL_DIV(PIXELS, COPY_LANES / 8)) {
         const Place own = {lane / 8, lane % 8 * CHUNK}, fixed = {i * COPY_LANES / 8};
         const INDEX line = own.line + fixed.line;
         const bool is_there = within(start + line, POSITIONS) & (line < ZERO_PIXEL);
-        const Source source = {(start + line) * IN_PITCH_W + channel + own.term, is_there};
+        const Source source = {(start + line) * IN_PITCH_W + channel + own.term,
+                               is_there & has_channel(extents, first_channel + own.term)};
         if (line < PIXELS)
             copy_items(swizzled(patch, own, fixed), 0, from->b, source, CHUNK);
     }
@@ -63,7 +65,8 @@ INLINE void copy_patch(__local uint4 *patch, const Extents extents, __private co
         if (line < PIXELS)
             UNROLL(j, STEP * 16 / COPY_LANES) {
                 const INDEX row = lane / 16 + j * COPY_LANES / 16;
-                const Source source = {image * IN_PITCH_N + (channel + row) * IN_PITCH_C + pixel, is_there};
+                const Source source = {image * IN_PITCH_N + (channel + row) * IN_PITCH_C + pixel,
+                                       is_there & has_channel(extents, first_channel + row)};
                 copy_items(patch + row * (PIXELS / CHUNK) + line / CHUNK, line, from->b, source, B_VECTOR);
             }
     }

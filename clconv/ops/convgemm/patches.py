@@ -10,7 +10,7 @@ from clconv.integers import ceil_div, round_up
 from clconv.ops.convgemm.mma import multiply
 from clconv.ops.convgemm.operands import Operands, packed
 from clconv.ops.gemm import Access, Binding, Product, wgmma
-from clconv.ops.gemm.mma.arithmetic import ARITHMETIC, CHUNK_BYTES, SPLIT_FLOATS, STEP_BYTES, Arithmetic
+from clconv.ops.gemm.mma.arithmetic import ARITHMETIC, CHUNK_BYTES, STEP_BYTES, Arithmetic
 from clconv.ops.gemm.mma.tilings import effort
 from clconv.ops.gemm.wgmma.tilings import NARROW, SMALLEST_TURNED, WIDE, Tiling
 from clconv.ops.tensors import tensors_of
@@ -40,7 +40,7 @@ class PatchCore(wgmma.Core):
     taps: int = 1
     reach: int = 0
 
-    def general_tiling(self, arithmetic: Arithmetic) -> Tiling:
+    def general_tiling(self, arithmetic: Arithmetic, staged: bool = True) -> Tiling:
         return SMALLEST_TURNED
 
     def general(self) -> wgmma.Core:
@@ -56,7 +56,7 @@ class PatchCore(wgmma.Core):
         return ceil_div(tiling.stages - 1, self.taps) + 1
 
     def stage_bytes(self, product: Product, tiling: Tiling, arithmetic: Arithmetic) -> int:
-        return tiling.rows * STEP_BYTES * (2 if arithmetic is SPLIT_FLOATS else 1)
+        return tiling.rows * STEP_BYTES * arithmetic.planes
 
     def operand_bytes(self, product: Product, tiling: Tiling, arithmetic: Arithmetic) -> int:
         patches = self.patches(tiling) * self.pixels(product, tiling) * STEP_BYTES
@@ -119,16 +119,16 @@ def refusal(problem: Conv, device: Device) -> Unsupported | None:
     if refused := wgmma.CORE.refusal(device, problem.precision):
         return refused
     _, height, width = problem.volume
-    step = ARITHMETIC[problem.precision].step
+    chunk = CHUNK_BYTES // problem.item_bytes
     if any(axis.stride > 1 or axis.outputs != axis.size for axis in problem.axes):
         return Unsupported("needs a stride of 1, and an output of the input's extents")
     shared = width.taps if width.taps > 1 else height.taps
     if not 1 < shared <= MOST_TAPS or sum(axis.taps for axis in problem.volume) > MASK_BITS:
         kernel = shape_text(axis.taps for axis in problem.axes)
         return Unsupported(f"takes small kernels of 2 to {MOST_TAPS} taps in a row; this one is {kernel}")
-    if problem.group_channels % step:
+    if problem.group_channels % chunk:
         return Unsupported(
-            f"needs a multiple of {step} channels in a group; there are {problem.group_channels}"
+            f"needs a multiple of {chunk} channels in a group; there are {problem.group_channels}"
         )
     return None
 
@@ -144,8 +144,10 @@ def tilings_for(problem: Conv, device: Device) -> Sequence[Tiling]:
 
 def operands_of(problem: Conv) -> Operands:
     """An input whose channels come first stays as it lies, if copies of 4 bytes can take its pixels."""
-    tensors, operands = tensors_of(problem), packed(problem, rounds=problem.precision == "tf32")
-    operands = replace(operands, extents=operands.extents | {"TERMS_ADJOIN": 0})
+    tensors, operands = tensors_of(problem), packed(problem)
+    channels = round_up(problem.group_channels, ARITHMETIC[problem.precision].step)
+    terms = problem.terms // problem.group_channels * channels
+    operands = replace(operands, extents=operands.extents | {"TERMS": terms})
     vector, least = gcd(CHUNK_BYTES // problem.item_bytes, problem.plane), 4 // problem.item_bytes
     if not problem.layout.endswith(problem.space) or vector < least:
         return operands
@@ -154,5 +156,5 @@ def operands_of(problem: Conv) -> Operands:
         input=tensors.input,
         b=Access(vector, cost=3, general_vector=least),
         extents=operands.extents | tensors.pitch_extents("IN"),
-        packing=tuple(each for each in operands.packing if each.once),
+        packing=(),
     )

@@ -16,7 +16,7 @@ INLINE Term nth_term(const Extents extents, INDEX number)
     Term term;
 #ifdef PATCH_TAPS
     const INDEX in_step = peel(&number, STEP), tap = peel(&number, PATCH_TAPS);
-    term.channel = peel(&number, CHANNELS / STEP) * STEP + in_step;
+    term.channel = peel(&number, CEIL_DIV(CHANNELS, STEP)) * STEP + in_step;
     number = number * PATCH_TAPS + tap;
 #else
     if (CHANNELS_LAST)
@@ -28,6 +28,16 @@ INLINE Term nth_term(const Extents extents, INDEX number)
     if (!CHANNELS_LAST)
         term.channel = number;
     return term;
+}
+
+// Only patches fill up their last step with channels that are not there.
+INLINE bool has_channel(const Extents extents, INDEX channel)
+{
+#ifdef PATCH_TAPS
+    return exists(channel, CHANNELS, STEP);
+#else
+    return true;
+#endif
 }
 
 #endif

@@ -68,12 +68,13 @@ INLINE Output output_of(const Extents extents, Tile tile, uint row, uint col)
     return (Output){group * FILTERS + filter, at, has_filter & (own.d < TILE_D) & in_output(extents, at)};
 }
 
-INLINE void store_inside(const Extents extents, RESULT_PARAMETERS(), Tile tile, uint row, uint col,
+INLINE bool store_inside(const Extents extents, RESULT_PARAMETERS(), Tile tile, uint row, uint col,
                          INDEX first_col, const float sums[C_VECTOR])
 {
     const Output to = output_of(extents, tile, row, col);
     if (to.exists)
         store_neighbours(extents, RESULT_ARGUMENTS, to.filter, to.at, sums);
+    return to.exists;
 }
 
 typedef struct {

@@ -2,6 +2,7 @@
 // filter, and terms.cl numbers the terms.
 //
 // Extents     TERMS_ADJOIN   whether a filter's terms are neighbours in memory, in that order
+//             WEIGHT_CHANNELS   only where CHANNELS has been padded for the input's sake: those of the weights
 #include "convgemm/terms.cl"
 
 #define A_ITEM STORED
@@ -13,7 +14,11 @@ INLINE Source find_a(const Extents extents, INDEX group, INDEX row, INDEX number
     const INDEX filter = group * FILTERS + (exists(row, ROWS, TILE_ROWS) ? row : 0);
     const INDEX offset =
         TERMS_ADJOIN ? number : weight_offset(extents, 0, term.channel, term.d, term.h, term.w);
-    return (Source){filter * WEIGHT_PITCH_O + offset, exists(number, TERMS, STEP)};
+    Source source = {filter * WEIGHT_PITCH_O + offset, exists(number, TERMS, STEP)};
+#ifdef WEIGHT_CHANNELS
+    source.exists &= term.channel < WEIGHT_CHANNELS;
+#endif
+    return source;
 }
 
 INLINE void load_a(REAL values[4], const Extents extents, __global const STORED *weights, INDEX group,

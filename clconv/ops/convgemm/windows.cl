@@ -52,7 +52,7 @@ INLINE Source find_b(const Extents extents, Column column, INDEX number)
     const bool inside = MASKED ? !(column.outside & bits)
                                : !PADDED | in_input(extents, moved(column.corner, tap.d, tap.h, tap.w));
     const INDEX offset = column.offset + input_offset(extents, term.channel, tap);
-    return (Source){offset, exists(number, TERMS, STEP) & inside};
+    return (Source){offset, exists(number, TERMS, STEP) & has_channel(extents, term.channel) & inside};
 }
 
 INLINE void load_b(REAL values[B_VECTOR], const Extents extents, __global const STORED *input, Column column,

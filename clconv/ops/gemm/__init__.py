@@ -21,6 +21,8 @@ class Access(NamedTuple):
     cost: float = 1  # the instructions that it takes, as the core counts them
     general_vector: int | None = None  # what stays aligned in any shape, where `vector` is owed to this one
     straddles: bool = False  # whether what a step reads side by side lies across cache lines
+    in_bulk: bool = False  # whether an operand is laid out so that a step takes a few long copies
+    staged: bool = True  # whether c passes through local memory
 
     def in_any_shape(self) -> Self:
         return self._replace(vector=self.general_vector) if self.general_vector else self

@@ -31,9 +31,12 @@ INLINE Tile tile_numbered(const Extents extents, INDEX rest)
     return tile;
 }
 
-INLINE void store_inside(const Extents extents, RESULT_PARAMETERS(), Tile tile, uint row, uint col,
+// Returns whether these sums exist.
+INLINE bool store_inside(const Extents extents, RESULT_PARAMETERS(), Tile tile, uint row, uint col,
                          INDEX first_col, const REAL sums[C_VECTOR])
 {
-    if (exists(tile.row + row, ROWS, TILE_ROWS) && exists(tile.col + col, COLS, TILE_COLS))
+    const bool is_inside = exists(tile.row + row, ROWS, TILE_ROWS) && exists(tile.col + col, COLS, TILE_COLS);
+    if (is_inside)
         store_c(extents, RESULT_ARGUMENTS, tile.c_matrix, tile.row + row, tile.col + col, first_col, sums);
+    return is_inside;
 }

@@ -45,14 +45,18 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
             rest += [Staging(tile, tiling) for tiling in others]
         yield from rest or [Staging(None, self.core.general_tiling(SPLIT_HALVES))]
 
+    def padded_channels(self, problem: Conv) -> int:
+        """A bulk copy cannot fill the rest of a step with zeros."""
+        return round_up(problem.group_channels, BLOCK if self.core.copies_in_bulk else SLICE)
+
     def plan(self, problem: Conv, device: Device, config: Staging[Tiling]) -> Plan | Unsupported:
         if refusal := self.core.refusal(device, problem.precision) or tiles.refusal(problem):
             return refusal
         tile, tiling = config.tile, config.tiling
         if tile is None:
             return tiles.no_tile(problem)
-        tensors, rows, padded = tensors_of(problem), problem.group_filters, padded_channels(problem)
-        weights, filter_units, weight_transform = transform_weights(problem, tile)
+        tensors, rows, padded = tensors_of(problem), problem.group_filters, self.padded_channels(problem)
+        weights, filter_units, weight_transform = transform_weights(problem, tile, padded)
         input_bytes = 4 * tile.points * problem.groups * padded
         product_bytes = 4 * tile.points * problem.filters
         count = tile.count(problem)
@@ -67,8 +71,8 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
         products = Buffer("products", cols * product_bytes)
         tile_units = Buffer("units of the tiles", cols * unit_bytes)
         masks = Buffer("masks of the tiles", cols * unit_bytes)
-        matrices, chunks = tile.points * problem.groups, Access(BAND)
-        product = Product(matrices, rows, cols, 2 * padded, chunks, chunks, mma.PAIRS)
+        matrices, chunks = tile.points * problem.groups, Access(BAND, in_bulk=self.core.copies_in_bulk)
+        product = Product(matrices, rows, cols, 2 * padded, chunks, chunks, self.core.into_workspace)
         binding = Binding(
             f"gemm/{self.core.name}/packed.cl",
             defines=tensors.types,
@@ -81,7 +85,7 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
             return multiply
         starts = range(0, count, cols)
         input_share, output_share = tensors.input.nbytes // len(starts), tensors.output.nbytes // len(starts)
-        before = transform_input(problem, device, tile, cols, inputs.nbytes + input_share)
+        before = transform_input(problem, device, tile, padded, cols, inputs.nbytes + input_share)
         after = staged.transform_output(
             problem, device, tile, rows, cols, products.nbytes + output_share, blocks_of(problem)
         )
@@ -108,15 +112,11 @@ def blocks_of(problem: Conv) -> int:
     return ceil_div(problem.group_channels, BLOCK)
 
 
-def padded_channels(problem: Conv) -> int:
-    return round_up(problem.group_channels, SLICE)
-
-
 @lru_cache(maxsize=8)
-def transform_weights(problem: Conv, tile: Tile) -> tuple[Buffer, Buffer, Launch]:
+def transform_weights(problem: Conv, tile: Tile, padded: int) -> tuple[Buffer, Buffer, Launch]:
     """The transformed weights, their units, and the launch that fills both."""
-    tensors, padded = tensors_of(problem), padded_channels(problem)
-    transformed = Buffer("transformed weights", 4 * tile.points * problem.filters * padded)
+    tensors = tensors_of(problem)
+    transformed = Buffer("transformed weights", 4 * tile.points * problem.filters * round_up(padded, BLOCK))
     units = Buffer("units of the filters", 4 * problem.filters)
     group_size = min(MOST_WEIGHT_LANES, ceil_power_of_two(padded))
     rounds = ceil_div(padded, group_size)
@@ -143,13 +143,15 @@ def transform_weights(problem: Conv, tile: Tile) -> tuple[Buffer, Buffer, Launch
 
 
 @lru_cache(maxsize=8)
-def transform_input(problem: Conv, device: Device, tile: Tile, cols: int, traffic_bytes: int) -> Launch:
+def transform_input(
+    problem: Conv, device: Device, tile: Tile, padded: int, cols: int, traffic_bytes: int
+) -> Launch:
     plain = staged.transform_input(problem, device, tile, cols, traffic_bytes)
     return replace(
         plain,
         file="winograd/split_input.cl",
         defines={**plain.defines, **tiles.transform_defines(tile, "input", balanced=True)},
-        extents={**plain.extents, "PADDED": padded_channels(problem)},
+        extents={**plain.extents, "PADDED": padded},
         groups=problem.groups * blocks_of(problem) * cols // BAND,
         group_size=BLOCK * BAND,
         work=plain.work._replace(overhead=plain.work.overhead + 8 * tile.points, waits=2),

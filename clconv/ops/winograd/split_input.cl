@@ -73,6 +73,7 @@ KERNEL void transform_input(const Extents extents, __global const STORED *restri
     transformed += (group * COLS + col - own) * 2 * PADDED + head_of(channel) * BAND + own;
     UNROLL(d, TO_D) UNROLL(h, TO_H) UNROLL(w, TO_W) {
         const INDEX point = (d * TO_H + h) * TO_W + w;
-        store_split(transformed + point * GROUPS * 2 * PADDED * COLS, BAND, points[d][h][w] * scale);
+        store_split(transformed + point * GROUPS * 2 * PADDED * COLS, SLICE_HALVES * BAND,
+                    points[d][h][w] * scale);
     }
 }

@@ -1,6 +1,7 @@
 // Winograd's weight transform for the tensor cores: as weights.cl, but scaled and cut into halves.
 //
-// Layout      transformed: [point][GROUPS * FILTERS][2 * PADDED] halves, zero from CHANNELS on
+// Layout      transformed: a matrix of stepwise.cl for each point and group, with 2 * PADDED halves in a row.
+//             They are zero from CHANNELS on.
 //             units: [GROUPS * FILTERS]
 // Work-group  owns one filter, which it reads twice: for its scale, and to transform it
 // Work-item   owns its kernel for every GROUP_SIZE-th channel
@@ -8,6 +9,7 @@
 // Extents     PADDED
 #include "tensors.cl"
 #include "gemm/mma/halves.cl"
+#include "gemm/mma/stepwise.cl"
 #include "winograd/transform.cl"
 
 INLINE void load_taps(float taps[FROM_D][FROM_H][FROM_W], const Extents extents,
@@ -41,10 +43,15 @@ KERNEL void transform_weights(const Extents extents, __global const STORED *rest
         UNROLL(d, FROM_D) UNROLL(h, FROM_H) UNROLL(w, FROM_W) taps[d][h][w] *= scale;
         transform(points, taps);
 
-        __global half *first = transformed + filter * 2 * PADDED + head_of(channel);
+        INDEX group = filter, step = channel;
+        const INDEX row = peel(&group, FILTERS), term = head_of(peel(&step, BLOCK_CHANNELS));
+        const INDEX steps = CEIL_DIV(PADDED, BLOCK_CHANNELS), plane = group * steps + step;
+        const INDEX head = stepwise_chunk(plane, FILTERS, row, term / 8);
+        const INDEX rest = stepwise_chunk(plane, FILTERS, row, (term + SLICE_HALVES) / 8);
         UNROLL(d, TO_D) UNROLL(h, TO_H) UNROLL(w, TO_W) {
             const INDEX point = (d * TO_H + h) * TO_W + w;
-            store_split(first + point * GROUPS * FILTERS * 2 * PADDED, 1, points[d][h][w]);
+            __global half *const to = transformed + 8 * (point * GROUPS * steps * FILTERS * 8 + head) + term % 8;
+            store_split(to, 8 * (rest - head), points[d][h][w]);
         }
     }
 }

@@ -21,8 +21,6 @@ from clconv.plan import Launch, Plan, Unsupported, Work
 COPY_SLOTS = 8  # copying a chunk takes about as long as this many ordinary instructions
 PADDING_BYTES = 1024  # in a step of b that runs along the columns; see stages.cl
 
-PAIRS = gemm.Access(2)  # of a result that goes straight from the fragments to memory
-
 AnyTiling = TypeVar("AnyTiling", bound=Tiling)
 
 
@@ -43,13 +41,14 @@ class Core(ABC, Generic[AnyTiling]):
     local_bytes: (
         int  # the driver reports 48 KiB, but builds kernels that declare more; the probe confirms this
     )
-    rounds_ahead = False  # whether TF32 is faster with weights that are rounded beforehand
+    copies_in_bulk = False
+    into_workspace: gemm.Access  # how it best stores plain floats along the columns
 
     @abstractmethod
     def tilings_for(self, arithmetic: Arithmetic) -> Sequence[AnyTiling]: ...
 
     @abstractmethod
-    def general_tiling(self, arithmetic: Arithmetic) -> AnyTiling:
+    def general_tiling(self, arithmetic: Arithmetic, staged: bool = True) -> AnyTiling:
         """For launches that are not specialised. It suits small jobs, which stay so longest."""
 
     @abstractmethod
@@ -74,6 +73,12 @@ class Core(ABC, Generic[AnyTiling]):
         """One that leaves more of local memory to the cache."""
         return tiling
 
+    def storing(
+        self, staged: gemm.Access, tiling: AnyTiling, arithmetic: Arithmetic, rows: int
+    ) -> gemm.Access:
+        """How a result is best stored, which could be `staged` so."""
+        return staged
+
     def general(self) -> "Core[AnyTiling]":
         return self
 
@@ -93,7 +98,7 @@ class Core(ABC, Generic[AnyTiling]):
         """An access costs what it takes to find one vector."""
         if misfit := self.misfit(product, tiling, arithmetic):
             return misfit
-        small = self.general_tiling(arithmetic)
+        small = self.general_tiling(arithmetic, product.c.staged)
         general = self.general().launch(product.in_any_shape(), binding, small, device, arithmetic)
         return self.launch(product, binding, tiling, device, arithmetic).with_general(general)
 
@@ -106,7 +111,7 @@ class Core(ABC, Generic[AnyTiling]):
         arithmetic: Arithmetic,
     ) -> Launch:
         stage_bytes = self.stage_bytes(product, tiling, arithmetic)
-        lines_bytes = 0 if product.c is PAIRS else 4 * (tiling.rows + 4) * (tiling.cols + 8)  # of results.cl
+        lines_bytes = product.c.staged * 4 * (tiling.rows + 4) * (tiling.cols + 8)  # of results.cl
         local_bytes = max(tiling.stages * stage_bytes, lines_bytes)
         return gemm.launch(
             product,
@@ -125,7 +130,7 @@ class Core(ABC, Generic[AnyTiling]):
                 "A_VECTOR": product.a.vector,
                 "B_ALONG_TERMS": int(product.b.across_columns),
                 "C_ALONG_ROWS": int(product.c.across_columns),
-                "C_STAGED": int(product.c is not PAIRS),
+                "C_STAGED": int(product.c.staged),
             },
             group_size=tiling.lanes,
             local_bytes=local_bytes,
@@ -144,12 +149,13 @@ class WarpCore(Core[Tiling]):
     name = "mma"
     needs = "NVIDIA's tensor cores, from compute capability 8.0 on"
     local_bytes = 96 * 1024
+    into_workspace = gemm.Access(2, staged=False)
 
     def tilings_for(self, arithmetic: Arithmetic) -> Sequence[Tiling]:
         """A whole run of fragments leaves no registers for the largest blocks."""
         return [each for each in TILINGS if arithmetic.run == 1 or each.sums <= 64]
 
-    def general_tiling(self, arithmetic: Arithmetic) -> Tiling:
+    def general_tiling(self, arithmetic: Arithmetic, staged: bool = True) -> Tiling:
         return GENERAL_TILING
 
     def sparing(self, tiling: Tiling) -> Tiling:

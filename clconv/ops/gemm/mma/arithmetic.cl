@@ -15,7 +15,6 @@
 // Defines     ARITHMETIC, RUN
 #include "gemm/mma/halves.cl"
 #include "gemm/mma/primitives.cl"
-#include "gemm/mma/rounding.cl"
 
 #define HALVES 0
 #define ROUNDED 1
@@ -23,6 +22,10 @@
 #define SPLIT_HALVES 3
 #define BFLOATS 4
 
+#define PLANES (ARITHMETIC == SPLIT_FLOATS ? 2 : 1)  // of a prepared operand
+
+// On average this factor adds half of TF32's last place, so that truncation rounds. It keeps Inf and NaN.
+#define ROUNDING (1 + 0x1.7p-12f)
 // Keeps the rests of values down to 1e-37 within bfloat16's reach, and costs no instruction.
 #define LIFT 0x1p8f
 

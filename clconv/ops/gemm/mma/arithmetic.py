@@ -23,6 +23,11 @@ class Arithmetic(NamedTuple):
     def step(self) -> int:
         return STEP_BYTES // self.item_bytes
 
+    @property
+    def planes(self) -> int:
+        """Of a prepared operand: see stepwise.cl."""
+        return 2 if self is SPLIT_FLOATS else 1
+
     def slots(self, instruction: str, device: Device) -> float:
         """The ordinary instructions that take as long as one sum's products in one step."""
         rates = {each.type: each.rate for each in device.matrix_instructions if each.name == instruction}

@@ -3,7 +3,7 @@
 // Operands    ITEM, ITEM_SIZE   the type of a and b in memory, as items.cl has it, and its bytes
 //             find_a(extents, matrix, row, term)   a Source: none past TERMS, anything valid past ROWS
 //             find_b(extents, column, term)        a Source: none past TERMS, anything valid past COLS
-//             find_units(extents, matrix, col, term)   for SPLIT_HALVES: an offset in `units`
+//             find_units(extents, matrix, col, term)   for SPLIT_HALVES: an offset in `aside`
 //             A_VECTOR   the aligned neighbours along the terms that move together. B_ALONG_TERMS and
 //                 C_ALONG_ROWS say where those of b and c do not run along the columns. Without C_STAGED,
 //                 c moves in pairs along the columns.
@@ -13,6 +13,7 @@
 // Defines     the above, where STEP is the terms in 128 bytes      LOCAL_CHUNKS, the size of `shared`
 //             and those of arithmetic.cl and primitives.cl
 #define WARPGROUPS 0
+#define A_IN_BULK 0
 #define B_IN_PATCHES 0
 #define TURNED 0
 #define COPY_LANES GROUP_SIZE
@@ -35,8 +36,9 @@ INLINE void multiply_run(float4 totals[DOWN][ACROSS], __local uint4 *stage, int 
         b[2 * j][slice] = pair;
         b[2 * j + 1][slice] = (Fragment){pair.main.zwxy, pair.crossed.zwxy};
     }
+    __local const float2 *const pairs = (__local const float2 *)(units_in(stage) + warp_col()) + get_local_id(0) % 4;
     float2 units[ACROSS];
-    UNROLL(j, ACROSS) units[j] = read_units(stage, 8 * j);
+    UNROLL(j, ACROSS) units[j] = B_BANDED ? pairs[4 * j] : 1;
     EACH(i, DOWN) {
         EACH(slice, RUN)
             a[slice] = prepare(read_a(stage, 16 * i, first_slice + slice, exchange), true);
@@ -45,7 +47,7 @@ INLINE void multiply_run(float4 totals[DOWN][ACROSS], __local uint4 *stage, int 
 }
 
 BLOCK_KERNEL void multiply(const Extents extents, __global const ITEM *restrict a,
-                           __global const ITEM *restrict b, __global const float *restrict units,
+                           __global const ITEM *restrict b, __global const float *restrict aside,
                            RESULT_PARAMETERS(restrict))
 {
     __local uint4 shared[LOCAL_CHUNKS] __attribute__((aligned(128)));
@@ -53,7 +55,7 @@ BLOCK_KERNEL void multiply(const Extents extents, __global const ITEM *restrict 
 
     const Tile tile = tile_numbered(extents, get_group_id(0));
     const INDEX first_term = tile.first_term, end_term = tile.end_term;
-    Operands from = {a, b, units};
+    Operands from = {a, b, aside};
     aim_at(&from, extents, tile);
 
     KEEP_LOOP for (int stage = 0; stage < STAGES - 1; ++stage) {

@@ -28,13 +28,13 @@ INLINE float scale_of(float unit) { return unit == 0 ? 1 : as_float((254 << 23) 
 // Where the head of a term lies among the halves.
 INLINE INDEX head_of(INDEX term) { return term + (term & -SLICE_HALVES); }
 
-// `pitch` is the distance from one term to the next.
-INLINE void store_split(__global half *to, INDEX pitch, float scaled)
+// `gap` leads from the head to the rest.
+INLINE void store_split(__global half *to, INDEX gap, float scaled)
 {
     ushort head;
     vstore_half(scaled, 0, (half *)&head);
     *(__global ushort *)to = head;
-    vstore_half((scaled - vload_half(0, (half *)&head)) * REST_SCALE, 0, to + SLICE_HALVES * pitch);
+    vstore_half((scaled - vload_half(0, (half *)&head)) * REST_SCALE, 0, to + gap);
 }
 
 #endif

@@ -18,7 +18,7 @@ INLINE void unload_pair(const Extents extents, RESULT_PARAMETERS(), Tile tile, u
                         const float pair[2], __local float *lines)
 {
 #if !C_STAGED
-    store_inside(extents, RESULT_ARGUMENTS, tile, TURNED ? along : line, TURNED ? line : along, 0, pair);
+    store_inside(extents, RESULT_ARGUMENTS, tile, line, along, 0, pair);
 #elif C_CROSSES
     UNROLL(x, 2) lines[(along + x) * C_PITCH + line] = pair[x];
 #else
@@ -41,9 +41,9 @@ INLINE bool store_lines(const Extents extents, RESULT_PARAMETERS(), Tile tile, _
         float values[4] = {*sums};
         if (C_VECTOR == 4)
             vstore4(*(__local const float4 *)sums, 0, values);
-        UNROLL(i, C_VECTOR) spoilt |= !isfinite(values[i]);
-        store_inside(extents, RESULT_ARGUMENTS, tile, C_ALONG_ROWS ? along : line,
-                     C_ALONG_ROWS ? line : along, 0, values);
+        if (store_inside(extents, RESULT_ARGUMENTS, tile, C_ALONG_ROWS ? along : line,
+                         C_ALONG_ROWS ? line : along, 0, values))
+            UNROLL(i, C_VECTOR) spoilt |= !isfinite(values[i]);
     }
     return spoilt;
 }

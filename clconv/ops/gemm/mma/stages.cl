@@ -9,10 +9,13 @@
 //             With B_IN_PATCHES, b lies elsewhere.
 // Work-item   copies a few terms of a few rows and columns, the same ones in every step
 // Defines     STAGE_CHUNKS      COPY_LANES, the work-items that copy
+//             A_IN_BULK   whether a lies as in stepwise.cl, and wgmma/loader.cl copies it
 #include "gemm/mma/arithmetic.cl"
+#include "gemm/mma/stepwise.cl"
 
 #define SLICES 4
 #define CHUNK (16 / ITEM_SIZE)
+#define C_DEALT (TURNED && !C_STAGED)
 #define B_BANDED (ARITHMETIC == SPLIT_HALVES)
 #define B_IN_PANELS (WARPGROUPS && ITEM_SIZE == 2 && !B_BANDED)
 #define B_PITCH (TILE_COLS / CHUNK + ITEM_SIZE / 2)
@@ -41,7 +44,7 @@
 // What a work-group multiplies, and the columns that this work-item copies.
 typedef struct {
     __global const ITEM *a, *b;
-    __global const float *units;
+    __global const float *aside;
     INDEX matrix, first_row, first_col;
     Column columns[B_COLUMNS];
 } Operands;
@@ -76,6 +79,9 @@ INLINE __local uint4 *chunk_of_b(__local uint4 *stage, Place own, Place fixed)
     }
     return stage + A_CHUNKS + plain_chunk(own) + plain_chunk(fixed);
 }
+
+// Those of the tile's columns, for SPLIT_HALVES.
+INLINE __local float *units_in(__local uint4 *stage) { return (__local float *)(stage + A_CHUNKS + B_CHUNKS); }
 
 INLINE Place own_copy_of_a(void)
 {
@@ -119,9 +125,9 @@ INLINE Source within_tile(Source source, INDEX line, INDEX lines, int tile)
 INLINE void copy_step(__local uint4 *stage, const Extents extents, __private const Operands *from,
                       INDEX first_term)
 {
-    UNROLL(i, A_COPIES) {
+    UNROLL(i, A_IN_BULK ? 0 : A_COPIES) {
         const Place own = own_copy_of_a(), fixed = {i * A_ROW_LANES};
-        const INDEX row = from->first_row + own.line + fixed.line;
+        const INDEX row = from->first_row + row_dealt_to(own.line + fixed.line, C_DEALT ? C_VECTOR : 2);
         const Source source = find_a(extents, from->matrix, row, first_term + own.term);
         copy_items(swizzled(stage, own, fixed), own.term, from->a, within_tile(source, row, ROWS, TILE_ROWS),
                    A_VECTOR);
@@ -136,7 +142,7 @@ INLINE void copy_step(__local uint4 *stage, const Extents extents, __private con
     const uint lane = copy_lane();
     const INDEX offset = find_units(extents, from->matrix, from->first_col + 4 * lane, first_term);
     if (lane < TILE_COLS / 4)
-        copy_async(stage + A_CHUNKS + B_CHUNKS + lane, from->units + offset, true, 16);
+        copy_async(units_in(stage) + 4 * lane, from->aside + offset, true, 16);
 #endif
 }
 
@@ -170,13 +176,6 @@ INLINE uint4 read_b(__local uint4 *stage, int col, int slice, __local uint *exch
 #endif
 }
 
-// The units of this lane's two columns, among the warp's 8 from `col` on.
-INLINE float2 read_units(__local const uint4 *stage, int col)
-{
-    __local const float2 *pairs = (__local const float2 *)(stage + A_CHUNKS + B_CHUNKS);
-    return B_BANDED ? (pairs + (warp_col() / 2 + (uint)get_local_id(0) % 4))[col / 2] : 1;
-}
-
 #if ARITHMETIC == SPLIT_FLOATS
 INLINE float plain_b(const Extents extents, Column column, INDEX term, __private const Operands *from)
 {
@@ -199,10 +198,11 @@ INLINE bool holds_nan(const Extents extents, Tile tile, uint col, __private cons
 INLINE float plain_product(const Extents extents, Tile tile, uint row, uint col, __private const Operands *from)
 {
     const Column column = locate_b(extents, tile.matrix, tile.col + col, 0);
+    __global const float *const unsplit = A_IN_BULK ? from->aside : from->a;
     float sum = 0;
     KEEP_LOOP for (INDEX term = tile.first_term; term < tile.end_term && !isnan(sum); ++term) {
         const Source a = find_a(extents, tile.matrix, tile.row + row, term);
-        sum = from->a[a.offset] * plain_b(extents, column, term, from) + sum;
+        sum = (a.exists ? unsplit[a.offset] : 0) * plain_b(extents, column, term, from) + sum;
     }
     return sum;
 }

@@ -1,18 +1,22 @@
 // The operands of a batched GEMM on tensor cores from workspace to workspace, in the halves of halves.cl.
 //
-// Layout      a: [matrix][ROWS][TERMS]    b: [matrix][COLS / BAND][TERMS][BAND]    c: [matrix][ROWS][COLS]
+// Layout      a: as in stepwise.cl    b: [matrix][COLS / BAND][TERMS][BAND]    c: [matrix][ROWS][COLS]
 //             units: [matrix % GROUPS][step][COLS]        TERMS and COLS are multiples of BAND.
 // Extents     GROUPS
 #include "gemm/mma/halves.cl"
+#include "gemm/mma/stepwise.cl"
 
 #define ITEM half
 #define ITEM_SIZE 2
+#define LAID_ROWS ROWS
 
 typedef INDEX Column;  // the offset of the column's first term
 
 INLINE Source find_a(const Extents extents, INDEX matrix, INDEX row, INDEX term)
 {
-    return (Source){(matrix * ROWS + (exists(row, ROWS, TILE_ROWS) ? row : 0)) * TERMS + term,
+    INDEX step = term;
+    const INDEX chunk = peel(&step, STEP) / 8, plane = matrix * CEIL_DIV(TERMS, STEP) + step;
+    return (Source){8 * stepwise_chunk(plane, ROWS, exists(row, ROWS, TILE_ROWS) ? row : 0, chunk),
                     exists(term, TERMS, STEP)};
 }
 

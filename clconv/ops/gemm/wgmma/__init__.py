@@ -7,7 +7,7 @@ from clconv.device import Device
 from clconv.integers import ceil_div, round_up
 from clconv.ops import gemm
 from clconv.ops.gemm import mma
-from clconv.ops.gemm.mma.arithmetic import CHUNK_BYTES, SCHEDULERS, SPLIT_FLOATS, STEP_BYTES, Arithmetic
+from clconv.ops.gemm.mma.arithmetic import CHUNK_BYTES, SCHEDULERS, STEP_BYTES, Arithmetic
 from clconv.ops.gemm.mma.tilings import WARP
 from clconv.ops.gemm.wgmma.tilings import SMALLEST, SMALLEST_TURNED, TILINGS, WARPGROUP, Tiling
 from clconv.plan import Launch, Unsupported, Work
@@ -15,6 +15,7 @@ from clconv.plan import Launch, Unsupported, Work
 SWIZZLE_BYTES = 1024  # a stage starts at a multiple
 LEAST_STAGES = 3
 PIECES = (64, 32)
+DEALT_COST = 16
 # In clocks, as fitted on an H100:
 CHUNK_CLOCKS = 0.3  # of the loader, for each copy
 STRADDLE_CLOCKS = 0.37  # more, for one that straddles cache lines
@@ -28,13 +29,21 @@ class Core(mma.Core[Tiling]):
     name = "wgmma"
     needs = "the warpgroups of NVIDIA's compute capability 9.0"
     local_bytes = 226 * 1024
-    rounds_ahead = True
+    copies_in_bulk = True
+    into_workspace = gemm.Access(4)
 
     def tilings_for(self, arithmetic: Arithmetic) -> Sequence[Tiling]:
         return TILINGS[arithmetic]
 
-    def general_tiling(self, arithmetic: Arithmetic) -> Tiling:
-        return SMALLEST_TURNED if arithmetic.item_bytes == 4 else SMALLEST
+    def general_tiling(self, arithmetic: Arithmetic, staged: bool = True) -> Tiling:
+        return SMALLEST if staged and SMALLEST in TILINGS[arithmetic] else SMALLEST_TURNED
+
+    def storing(self, staged: gemm.Access, tiling: Tiling, arithmetic: Arithmetic, rows: int) -> gemm.Access:
+        """Lanes store chunks of rows by themselves. Split floats may need mending, in local memory."""
+        chunk = CHUNK_BYTES // arithmetic.item_bytes
+        if tiling.turned and staged.across_columns and rows % chunk == 0 and not arithmetic.adds:
+            return gemm.Access(chunk, across_columns=True, cost=DEALT_COST, staged=False)
+        return staged
 
     def misfit(self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic) -> Unsupported | None:
         if arithmetic.item_bytes == 4 and product.a.vector < 4:
@@ -61,6 +70,7 @@ class Core(mma.Core[Tiling]):
         launch = super().launch(product, binding, tiling, device, arithmetic)
         tiles, groups = launch.groups, min(launch.groups, tiling.residents * device.compute_units)
         defines = {
+            "A_IN_BULK": int(product.a.in_bulk),
             "WIDTH": tiling.width,
             "TURNED": int(tiling.turned),
             "MULTIPLIERS": tiling.lanes,
@@ -71,7 +81,7 @@ class Core(mma.Core[Tiling]):
         }
         return replace(
             launch,
-            defines={"A_READY": 0, "B_IN_PATCHES": 0, "SHARED_TAPS": 1, **launch.defines, **defines},
+            defines={"B_IN_PATCHES": 0, "SHARED_TAPS": 1, **launch.defines, **defines},
             extents={**launch.extents, "TILES": tiles, "TILE_STRIDE": groups},
             groups=groups,
             group_size=tiling.lanes + WARPGROUP * mma.is_native(device),
@@ -96,7 +106,7 @@ class Core(mma.Core[Tiling]):
     def stage_bytes(self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic) -> int:
         if arithmetic.item_bytes == 2 and not arithmetic.adds:  # in panels, which need no padding
             return (tiling.rows + tiling.cols) * STEP_BYTES
-        rests = tiling.rows * STEP_BYTES * (arithmetic is SPLIT_FLOATS)
+        rests = tiling.rows * STEP_BYTES * (arithmetic.planes - 1)
         return round_up(super().stage_bytes(product, tiling, arithmetic) + rests, SWIZZLE_BYTES)
 
     def step_counts(
@@ -104,7 +114,8 @@ class Core(mma.Core[Tiling]):
     ) -> tuple[float, float]:
         """The copies of b in a step, and the instructions by which a work-item reads it back."""
         loads = 0 if arithmetic.item_bytes == 2 else 1 if product.b.across_columns else 4
-        return tiling.cols * arithmetic.step / product.b.vector, loads * tiling.warp_cols / 4
+        copies = 0 if product.b.in_bulk else tiling.cols * arithmetic.step / product.b.vector
+        return copies, loads * tiling.warp_cols / 4
 
     def work(
         self,
@@ -121,9 +132,10 @@ class Core(mma.Core[Tiling]):
         turns, steps = ceil_div(tiles, sharing * device.compute_units), product.steps(arithmetic.step)
 
         own = tiling.sums * arithmetic.slots(self.name, device)
-        a_copies = tiling.rows * arithmetic.step / a.vector
+        a_lines = tiling.rows * (not a.in_bulk)
+        a_copies = a_lines * arithmetic.step / a.vector
         b_copies, reading = self.step_counts(product, tiling, arithmetic)
-        finding = (a_copies * a.cost + b_copies * b.cost) / WARPGROUP + tiling.rows / 4 * arithmetic.preparing
+        finding = (a_copies * a.cost + b_copies * b.cost) / WARPGROUP + a_lines / 4 * arithmetic.preparing
         straddling = a_copies * a.straddles + b_copies * b.straddles
         copying = (a_copies + b_copies) * CHUNK_CLOCKS + straddling * STRADDLE_CLOCKS
         loading = sharing * copying + finding * FINDING_CLOCKS
@@ -153,7 +165,7 @@ class Core(mma.Core[Tiling]):
 
 def piece_bytes(product: gemm.Product, piece: int) -> int:
     """A warpgroup's lines of results.cl, whichever way they run."""
-    return 0 if product.c is mma.PAIRS else 4 * max(64 * (piece + 8), piece * (64 + 4))
+    return product.c.staged * 4 * max(64 * (piece + 8), piece * (64 + 4))
 
 
 CORE = Core()

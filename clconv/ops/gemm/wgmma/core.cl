@@ -1,4 +1,5 @@
-// The GEMM core on tensor cores, for warpgroups. Its operands are those of mma/core.cl.
+// The GEMM core on tensor cores, for warpgroups. Its operands are those of mma/core.cl, but without C_STAGED
+// the tiling is TURNED, and c moves along the rows.
 //
 // Layout      `shared` (local) holds STAGES steps of the operands, and at its end the lines of results.cl for
 //             each warpgroup, and the signals
@@ -17,25 +18,35 @@
 #define PIECE_COLS (TURNED ? 64 : PIECE)
 #include "gemm/mma/results.cl"
 
+#if C_STAGED
 INLINE void store_tile(const Extents extents, RESULT_PARAMETERS(), Tile tile, Block blocks[BLOCKS],
                        __local float *lines, __private const Operands *from)
 {
-    const uint lane = get_local_id(0) % WARPGROUP;
     EACH(i, BLOCKS) EACH(n, WIDTH / PIECE) {
         Tile piece = tile;
         piece.row += TURNED ? n * PIECE : first_line(i);
         piece.col += TURNED ? first_line(i) : n * PIECE;
-        if (C_STAGED)
-            warpgroup_barrier();
+        warpgroup_barrier();
         EACH(j, PIECE / 4)
-            unload_pair(extents, RESULT_ARGUMENTS, piece, lane / 32 * 16 + j % 2 * 8 + lane % 32 / 4,
-                        j / 2 * 8 + lane % 4 * 2, blocks[i].totals + n * PIECE / 2 + 2 * j, lines);
-        if (C_STAGED) {
-            warpgroup_barrier();
-            store_piece(extents, RESULT_ARGUMENTS, piece, lines, from);
-        }
+            unload_pair(extents, RESULT_ARGUMENTS, piece, line_in_block() + j % 2 * 8,
+                        j / 2 * 8 + (uint)get_local_id(0) % 4 * 2, blocks[i].totals + n * PIECE / 2 + 2 * j, lines);
+        warpgroup_barrier();
+        store_piece(extents, RESULT_ARGUMENTS, piece, lines, from);
     }
 }
+#else
+// The rows were dealt out, so a lane holds whole vectors of them.
+INLINE void store_tile(const Extents extents, RESULT_PARAMETERS(), Tile tile, Block blocks[BLOCKS],
+                       __local float *lines, __private const Operands *from)
+{
+    EACH(i, BLOCKS) EACH(lower, 2) EACH(span, WIDTH / (4 * C_VECTOR)) {
+        float sums[C_VECTOR];
+        UNROLL(k, C_VECTOR) sums[k] = blocks[i].totals[2 * (span * C_VECTOR + k / 2 * 2 + lower) + k % 2];
+        store_inside(extents, RESULT_ARGUMENTS, tile, (4 * span + (uint)get_local_id(0) % 4) * C_VECTOR,
+                     first_line(i) + line_in_block() + 8 * lower, 0, sums);
+    }
+}
+#endif
 
 INLINE void load_if_twin(Loader *loader, const Extents extents, Stages stages)
 {
@@ -48,7 +59,7 @@ INLINE void load_if_twin(Loader *loader, const Extents extents, Stages stages)
 }
 
 BLOCK_KERNEL void multiply(const Extents extents, __global const ITEM *restrict a,
-                           __global const ITEM *restrict b, __global const float *restrict units,
+                           __global const ITEM *restrict b, __global const float *restrict aside,
                            RESULT_PARAMETERS(restrict))
 {
     __local uint4 shared[LOCAL_CHUNKS] __attribute__((aligned(1024)));
@@ -62,7 +73,7 @@ BLOCK_KERNEL void multiply(const Extents extents, __global const ITEM *restrict 
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    Loader loader = {{a, b, units}, get_group_id(0) - TILE_STRIDE};
+    Loader loader = {{a, b, aside}, get_group_id(0) - TILE_STRIDE};
     if (NATIVE && lane >= MULTIPLIERS) {
         give_registers();
         KEEP_LOOP while (take_turn(&loader, extents, stages))
@@ -88,7 +99,8 @@ BLOCK_KERNEL void multiply(const Extents extents, __global const ITEM *restrict 
             EACH(tap, SHARED_TAPS) {
                 load_if_twin(&loader, extents, stages);
                 await_phase(stages.full + turn.stage, turn.phase);
-                publish_memory();
+                if (!(A_IN_BULK && (HELD || B_BANDED)))
+                    publish_memory();
                 uint4 held[BLOCKS][SLICES];
 #if B_IN_PATCHES
                 read_patch(held, patch_of(shared, steps), extents, tile, windows, term, tap, exchange);

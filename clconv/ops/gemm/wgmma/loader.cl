@@ -1,9 +1,10 @@
 // The warpgroup that only loads. It fills the stages in turn, as fast as the others empty them.
 //
-// Defines     A_READY   whether floats of a are rounded already. Otherwise the loader rounds or splits them.
+// Operands    With A_IN_BULK, a has LAID_ROWS rows in each plane, and `aside` has it as it was, for SPLIT_FLOATS.
+//             Otherwise the loader rounds or splits its floats. SPLIT_HALVES come in bulk altogether.
 #include "gemm/wgmma/steps.cl"
 
-#define PREPARES (ITEM_SIZE == 4 && !A_READY)
+#define PREPARES (ITEM_SIZE == 4 && !A_IN_BULK)
 #define AHEAD (STAGES < 6 ? STAGES - 2 : 4)  // steps that it begins before it prepares the first of them
 
 // Each stage has two signals.
@@ -40,6 +41,28 @@ INLINE void move_to_tile(Loader *loader, const Extents extents, INDEX number)
     loader->end_term = tile.end_term;
 }
 
+// Lines past the end keep what they held, and their sums are not stored.
+INLINE void copy_in_bulk(__local uint4 *stage, __local ulong *full, const Extents extents,
+                         __private const Operands *from, INDEX term)
+{
+#if A_IN_BULK
+    const uint lane = copy_lane(), rows = min(LAID_ROWS - from->first_row, (INDEX)TILE_ROWS);
+    const INDEX step = from->matrix * CEIL_DIV(TERMS, STEP) + (UNSIGNED)term / STEP;
+    const INDEX first = stepwise_chunk(step * PLANES + lane, LAID_ROWS, from->first_row, 0);
+    if (lane < PLANES)
+        copy_bulk(stage + lane * CROSSED_A, from->a + first * CHUNK, rows * 128, full);
+#endif
+#if B_BANDED
+    const uint cols = min(COLS - from->first_col, (INDEX)TILE_COLS), band = lane - 32;
+    const Column column = locate_b(extents, from->matrix, from->first_col + band * BAND, 0);
+    if (band < cols / BAND)
+        copy_bulk(stage + A_CHUNKS + band * STEP, from->b + find_b(extents, column, term).offset, STEP * 16, full);
+    const INDEX units = find_units(extents, from->matrix, from->first_col, term);
+    if (lane == 64)
+        copy_bulk((__local uint4 *)units_in(stage), from->aside + units, 4 * cols, full);
+#endif
+}
+
 // A work-item takes the chunks that it has copied itself, which it can see without a barrier.
 INLINE void prepare_a(__local uint4 *stage)
 {
@@ -65,13 +88,17 @@ INLINE bool take_turn(Loader *loader, const Extents extents, Stages stages)
         move_to_tile(loader, extents, loader->tile + TILE_STRIDE);
     if (loader->term < loader->end_term) {
         await_phase(stages.empty + loader->copying.stage, !loader->copying.phase);
-        copy_step(stage_of(stages, loader->copying), extents, &loader->from, loader->term);
+        __local uint4 *const stage = stage_of(stages, loader->copying);
+        __local ulong *const full = stages.full + loader->copying.stage;
+        copy_in_bulk(stage, full, extents, &loader->from, loader->term);
+        if (!B_BANDED)
+            copy_step(stage, extents, &loader->from, loader->term);
 #if B_IN_PATCHES
         if (loader->steps % SHARED_TAPS == 0)
             copy_patch(patch_of(stages.chunks, loader->steps), extents, &loader->from, loader->term);
 #endif
         if (!PREPARES)
-            arrive_after_copies(stages.full + loader->copying.stage);
+            arrive_after_copies(full);
         advance(&loader->copying);
         loader->term += STEP;
         ++loader->steps;

@@ -107,6 +107,15 @@ INLINE void arrive_after_copies(__local ulong *signal)
                      ::"r"(shared_address(signal)) : "memory");
 }
 
+// Start to copy a multiple of 16 aligned bytes. The signal's phase lasts until they are there, and the tensor
+// cores see them then. That takes a quarter of the local memory's time that copy_async does.
+INLINE void copy_bulk(__local uint4 *to, __global const void *from, uint bytes, __local ulong *signal)
+{
+    __asm__ volatile(UNLOCKED "mbarrier.expect_tx.shared.b64 [%3], %2;"
+                     "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                     ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(signal)) : "memory");
+}
+
 // Until the signal has left this phase. It starts in phase 0.
 INLINE void await_phase(__local ulong *signal, uint phase)
 {

@@ -2,6 +2,7 @@
 //
 // Operands    The instruction's first operand is a, or b if the tiling is TURNED. Only the first can come
 //             from registers. So where b must be rounded, split or gathered, it is the first, and HELD there.
+//             With SPLIT_HALVES it is the first too, so that a lane needs only two units.
 // Warpgroup   owns 64 lines of the first operand in each of BLOCKS blocks, and all WIDTH of the second
 // Defines     MULTIPLIERS, the work-items that multiply      TURNED
 #ifndef STEPS_CL
@@ -25,6 +26,13 @@ typedef struct {
 
 INLINE uint first_line(int block) { return block * BLOCK_LINES + (uint)get_local_id(0) / WARPGROUP * 64; }
 
+// The upper one of a lane's two lines of sums.
+INLINE uint line_in_block(void)
+{
+    const uint lane = get_local_id(0) % WARPGROUP;
+    return lane / 32 * 16 + lane % 32 / 4;
+}
+
 INLINE Slice along_terms(__local const uint4 *stage, uint start, int slice)
 {
     return (Slice){stage, start + 2 * slice, 1, 64, true};
@@ -41,16 +49,28 @@ INLINE Slice slice_of_b(__local const uint4 *stage, uint line, int slice)
 }
 
 #if HELD
+// The slices that are prepared together. Their products run while the next ones are.
+#define FENCED (ARITHMETIC == SPLIT_FLOATS ? 2 : 1)
+
+INLINE Fragment pinned(Fragment fragment)
+{
+    pin_words(&fragment.main);
+    if (ARITHMETIC == SPLIT_FLOATS)
+        pin_words(&fragment.crossed);
+    return fragment;
+}
+
 INLINE void start_step(Block blocks[BLOCKS], __local uint4 *stage, uint4 held[BLOCKS][SLICES],
                        __local uint *exchange)
 {
+    Fragment ready[BLOCKS][SLICES];
     EACH(slice, SLICES) EACH(i, BLOCKS) {
+        if (i == 0 && slice % FENCED == 0) {
+            EACH(next, FENCED) EACH(j, BLOCKS) ready[j][slice + next] = pinned(prepare(held[j][slice + next], false));
+            publish_registers();
+        }
         const Slice a = along_terms(stage, 0, slice);
-        Fragment b = prepare(held[i][slice], false);
-        pin_words(&b.main);
-        if (ARITHMETIC == SPLIT_FLOATS)
-            pin_words(&b.crossed);
-        publish_registers();
+        const Fragment b = ready[i][slice];
 #if ARITHMETIC == HALVES
         wgmma_held_f16(blocks[i].totals, true, b.main, a, exchange);
 #elif ARITHMETIC == BFLOATS
@@ -76,9 +96,9 @@ INLINE void start_step(Block blocks[BLOCKS], __local uint4 *stage, uint4 held[BL
 #elif ARITHMETIC == BFLOATS
         wgmma_bf16(blocks[i].totals, true, TURNED ? b : a, TURNED ? a : b);
 #else
-        wgmma_f16(blocks[i].crossed, slice > 0, a, slice_of_b(stage, 0, slice ^ 1));
+        wgmma_f16(blocks[i].crossed, slice > 0, slice_of_b(stage, first_line(i), slice ^ 1), a);
         if (slice % 2 == 0)
-            wgmma_f16(blocks[i].main, slice > 0, a, b);
+            wgmma_f16(blocks[i].main, slice > 0, b, a);
 #endif
     }
 }
@@ -97,10 +117,11 @@ INLINE void multiply_step(Block blocks[BLOCKS], __local uint4 *stage, uint4 held
 #elif ARITHMETIC == SPLIT_HALVES
         pin_sums(block->main);
         pin_sums(block->crossed);
+        __local const float *const own = units_in(stage) + first_line(i) + line_in_block();
+        const float2 units = (float2)(own[0], own[8]);
         EACH(j, WIDTH / 2) {
-            const float2 units = read_units(stage, j / 4 * 8);
             const float sum = block->crossed[j] * (1 / REST_SCALE) + block->main[j];
-            block->totals[j] += sum * (j % 2 ? units.y : units.x);
+            block->totals[j] += sum * (j / 2 % 2 ? units.y : units.x);
         }
 #endif
         pin_sums(block->totals);

@@ -59,6 +59,12 @@ INLINE void wgmma_held(Format format, float sums[WIDTH / 2], bool adds, uint4 fi
 #define wgmma_held_f16(sums, adds, a, b, exchange) wgmma_held(F16, sums, adds, a, b, exchange)
 #define wgmma_held_bf16(sums, adds, a, b, exchange) wgmma_held(BF16, sums, adds, a, b, exchange)
 
+INLINE void copy_bulk(__local uint4 *to, __global const void *from, uint bytes, __local ulong *signal)
+{
+    for (uint i = 0; i < bytes / 16; ++i)
+        to[i] = ((__global const uint4 *)from)[i];
+}
+
 #define publish_memory()
 #define publish_registers()
 #define await_products()
