@@ -87,7 +87,7 @@ TARGETS = {
         recorded_device("h100"),
         f"{CLANG} -w -O3 -S -o k.ptx -target nvptx64-nvidia-nvcl -march=sm_80 -Xclang -target-feature "
         "-Xclang +ptx75 -Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/nvptx64--nvidiacl.bc "
-        "&& sed -i 's|//sm_90a ||; s/^.target.*/.target sm_90a/; s/^.version.*/.version 8.0/' k.ptx "
+        "&& sed -i 's|//sm_90a ||; s/^.target.*/.target sm_90a/; s/^.version.*/.version 8.6/' k.ptx "
         "&& ptxas --verbose --gpu-name sm_90a k.ptx",
         r"Used (\d+) registers",
         r"(\d+) bytes spill stores",

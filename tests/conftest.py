@@ -53,7 +53,7 @@ def device(context):
     if mma.is_native(real):
         return real
     instructions = recorded_device("h100").matrix_instructions
-    return replace(real, features=(*real.features, "mma", "wgmma"), matrix_instructions=instructions)
+    return replace(real, features=(*real.features, "mma", "wgmma", "tma"), matrix_instructions=instructions)
 
 
 @pytest.fixture

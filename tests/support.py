@@ -129,7 +129,7 @@ def is_for_cpus(solver):
 
 
 def is_for_tensor_cores(solver):
-    return solver.name.endswith(("mma", "-patches", "-thin"))
+    return solver.name.endswith(("mma", "-patches", "-boxes", "-thin"))
 
 
 def local_bytes_of(device):

@@ -29,7 +29,7 @@ from clconv.runtime.programs import unlocked
 H100 = recorded_device("h100")
 CONVGEMM, WINOGRAD = solver_named("convgemm-mma"), solver_named("winograd-mma")
 WARPGROUPS, PATCHES = solver_named("convgemm-wgmma"), solver_named("convgemm-patches")
-THIN = solver_named("convgemm-thin")
+BOXES, THIN = solver_named("convgemm-boxes"), solver_named("convgemm-thin")
 by_solver = pytest.mark.parametrize(
     "solver",
     [CONVGEMM, WINOGRAD, WARPGROUPS, THIN, solver_named("winograd-wgmma")],
@@ -297,3 +297,35 @@ def test_winograd_needs_no_plain_sum_for_nan(context, device):
     result = run_guarded(context, problem, plan, arrays | {"zeros": np.zeros_like(arrays["weights"])})
 
     np.testing.assert_allclose(result, expected(problem, arrays), atol=2e-4)
+
+
+def last(*shapes, **options):
+    space = "dhw"[-len(shapes[3]) :]
+    return layer(*shapes, **{"layout": f"n{space}c", "weight_layout": f"o{space}i"} | options)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        last(5, 72, 96, (11, 13), 3, 2, pad=1, precision="fp16", bias=True, residual=True),
+        last(3, 36, 48, (9, 10), (2, 3), dilation=2, pad=(0, (3, 1)), precision="tf32", weight_layout="hwio"),
+        last(2, 128, 48, (3, 4, 5), 2, stride=(1, 2, 3), groups=2, precision="bf16"),
+        last(3, 40, 264, (9, 11), 1, precision="tf32", scale=True),
+    ],
+    ids=lambda problem: problem.key,
+)
+def test_boxes_serve_strides_padding_and_groups_in_both_forms(context, device, problem):
+    if "tma" not in device.features:
+        pytest.skip("this GPU has no such copy engine")
+    offered = whole_plans(BOXES, problem, replace(device, compute_units=1))
+    for config, plan in {
+        "turned" in config: (config, plan) for config, plan in reversed(offered.items())
+    }.values():
+        assert_right(context, BOXES, problem, plan, config)
+    assert_right(context, BOXES, problem, replace(plan, specialised=False))
+
+
+def test_the_probe_of_tensor_maps_wants_the_right_lines(context, device, monkeypatch):
+    assert probes.copies_boxes(context) == ("tma" in device.features)
+    monkeypatch.setattr(probes, "answer", lambda *_, **__: np.zeros(128, "f4"))
+    assert not probes.copies_boxes(context)

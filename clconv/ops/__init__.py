@@ -25,6 +25,7 @@ Solvers = tuple[Solver[Any, Any], ...]
 
 
 def conv_solvers() -> tuple[Solver[Conv, Any], ...]:
+    from clconv.ops.convgemm.boxes import BoxConvgemm
     from clconv.ops.convgemm.explicit import ExplicitConvgemm
     from clconv.ops.convgemm.implicit import ImplicitConvgemm
     from clconv.ops.convgemm.last import LastConvgemm
@@ -54,6 +55,7 @@ def conv_solvers() -> tuple[Solver[Conv, Any], ...]:
         MmaConvgemm(mma.CORE),
         MmaConvgemm(wgmma.CORE),
         PatchConvgemm(),
+        BoxConvgemm(),
         ThinConvgemm(),
         VectorConvgemm(),
         LastConvgemm(),

@@ -11,6 +11,7 @@ from clconv.device import MatrixInstruction
 from clconv.errors import DriverError, Error
 from clconv.ops.gemm import mma, wgmma
 from clconv.ops.gemm.mma.arithmetic import CHUNK_BYTES, SLICE_TERMS
+from clconv.ops.gemm.mma.tilings import WARP
 from clconv.ops.gemm.wgmma.tilings import WARPGROUP
 from clconv.plan import Buffer, Launch, Plan, Work
 from clconv.runtime.context import Context
@@ -43,7 +44,27 @@ def add_features(context: Context) -> Context:
             features=(*device.features, core.name),
             matrix_instructions=(*device.matrix_instructions, *found),
         )
+    if wgmma.CORE.name in context.device.features and copies_boxes(context):
+        context.device = replace(context.device, features=(*context.device.features, wgmma.TENSOR_MAPS))
     return context
+
+
+def copies_boxes(context: Context) -> bool:
+    """Whether a kernel can make a tensor map, and a copy through that strides, pads and rounds."""
+    whole = np.arange(1, 1 + 2 * 3 * WARP, dtype=np.float32).reshape(2, 3, WARP)
+    planes = np.nextafter(whole, np.float32(0))
+    arguments = (
+        Buffer("planes", planes.nbytes, "operand"),
+        Buffer("map", wgmma.MAP_BYTES),
+        Buffer("sums", 4 * 4 * WARP, "result"),
+    )
+    defines = {**TYPES, **mma.primitives(context.device), "WIDTH": 32}
+    launch = Launch("gemm/wgmma/map_probe.cl", "probe", "probe", defines, {}, arguments, 1, WARP, NO_WORK)
+    try:
+        lines = answer(context, launch, planes=planes).reshape(2, 2, WARP)
+    except DriverError:
+        return False
+    return not lines[:, 0].any() and np.array_equal(lines[:, 1], whole[:, 1])
 
 
 def matrix_instructions(

@@ -12,6 +12,8 @@ from clconv.ops.gemm.mma.tilings import WARP
 from clconv.ops.gemm.wgmma.tilings import SMALLEST, SMALLEST_TURNED, TILINGS, WARPGROUP, Tiling
 from clconv.plan import Launch, Unsupported, Work
 
+TENSOR_MAPS = "tma"  # the feature
+MAP_BYTES = 128
 SWIZZLE_BYTES = 1024  # a stage starts at a multiple
 LEAST_STAGES = 3
 PIECES = (64, 32)
@@ -81,7 +83,7 @@ class Core(mma.Core[Tiling]):
         }
         return replace(
             launch,
-            defines={"B_IN_PATCHES": 0, "SHARED_TAPS": 1, **launch.defines, **defines},
+            defines={"B_IN_PATCHES": 0, "IN_BOXES": 0, "SHARED_TAPS": 1, **launch.defines, **defines},
             extents={**launch.extents, "TILES": tiles, "TILE_STRIDE": groups},
             groups=groups,
             group_size=tiling.lanes + WARPGROUP * mma.is_native(device),
@@ -104,7 +106,7 @@ class Core(mma.Core[Tiling]):
         return tiling.stages * self.stage_bytes(product, tiling, arithmetic)
 
     def stage_bytes(self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic) -> int:
-        if arithmetic.item_bytes == 2 and not arithmetic.adds:  # in panels, which need no padding
+        if not (arithmetic.preparing or arithmetic.adds):  # in panels, which need no padding
             return (tiling.rows + tiling.cols) * STEP_BYTES
         rests = tiling.rows * STEP_BYTES * (arithmetic.planes - 1)
         return round_up(super().stage_bytes(product, tiling, arithmetic) + rests, SWIZZLE_BYTES)
@@ -113,7 +115,7 @@ class Core(mma.Core[Tiling]):
         self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic
     ) -> tuple[float, float]:
         """The copies of b in a step, and the instructions by which a work-item reads it back."""
-        loads = 0 if arithmetic.item_bytes == 2 else 1 if product.b.across_columns else 4
+        loads = 0 if not arithmetic.preparing else 1 if product.b.across_columns else 4
         copies = 0 if product.b.in_bulk else tiling.cols * arithmetic.step / product.b.vector
         return copies, loads * tiling.warp_cols / 4
 

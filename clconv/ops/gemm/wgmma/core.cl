@@ -13,6 +13,8 @@
 // Extents     TILE_STRIDE      TILES, of all matrices and parts; none of those is empty
 #include "gemm/wgmma/loader.cl"
 
+// Only what comes in bulk reaches the tensor cores without a fence.
+#define READS_PLAIN_COPIES (!IN_BOXES && !(A_IN_BULK && (HELD || B_BANDED)))
 #define STORE_LANES WARPGROUP
 #define PIECE_ROWS (TURNED ? PIECE : 64)
 #define PIECE_COLS (TURNED ? 64 : PIECE)
@@ -99,7 +101,7 @@ BLOCK_KERNEL void multiply(const Extents extents, __global const ITEM *restrict 
             EACH(tap, SHARED_TAPS) {
                 load_if_twin(&loader, extents, stages);
                 await_phase(stages.full + turn.stage, turn.phase);
-                if (!(A_IN_BULK && (HELD || B_BANDED)))
+                if (READS_PLAIN_COPIES)
                     publish_memory();
                 uint4 held[BLOCKS][SLICES];
 #if B_IN_PATCHES

@@ -2,6 +2,7 @@
 //
 // Operands    With A_IN_BULK, a has LAID_ROWS rows in each plane, and `aside` has it as it was, for SPLIT_FLOATS.
 //             Otherwise the loader rounds or splits its floats. SPLIT_HALVES come in bulk altogether.
+//             With IN_BOXES, convgemm/boxes.cl has copy_boxes, which brings both operands ready.
 #include "gemm/wgmma/steps.cl"
 
 #define PREPARES (ITEM_SIZE == 4 && !A_IN_BULK)
@@ -45,7 +46,7 @@ INLINE void move_to_tile(Loader *loader, const Extents extents, INDEX number)
 INLINE void copy_in_bulk(__local uint4 *stage, __local ulong *full, const Extents extents,
                          __private const Operands *from, INDEX term)
 {
-#if A_IN_BULK
+#if A_IN_BULK && !IN_BOXES
     const uint lane = copy_lane(), rows = min(LAID_ROWS - from->first_row, (INDEX)TILE_ROWS);
     const INDEX step = from->matrix * CEIL_DIV(TERMS, STEP) + (UNSIGNED)term / STEP;
     const INDEX first = stepwise_chunk(step * PLANES + lane, LAID_ROWS, from->first_row, 0);
@@ -90,9 +91,13 @@ INLINE bool take_turn(Loader *loader, const Extents extents, Stages stages)
         await_phase(stages.empty + loader->copying.stage, !loader->copying.phase);
         __local uint4 *const stage = stage_of(stages, loader->copying);
         __local ulong *const full = stages.full + loader->copying.stage;
+#if IN_BOXES
+        copy_boxes(stage, full, extents, &loader->from, loader->term, loader->steps == 0);
+#else
         copy_in_bulk(stage, full, extents, &loader->from, loader->term);
         if (!B_BANDED)
             copy_step(stage, extents, &loader->from, loader->term);
+#endif
 #if B_IN_PATCHES
         if (loader->steps % SHARED_TAPS == 0)
             copy_patch(patch_of(stages.chunks, loader->steps), extents, &loader->from, loader->term);

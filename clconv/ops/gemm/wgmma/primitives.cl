@@ -21,6 +21,15 @@ typedef struct {
     bool swizzled, transposed;
 } Slice;
 
+// A tensor of five axes, the fastest first, that is copied in boxes. A box takes every `stride`-th item, and
+// zeros outside the tensor. Its rows have 128 bytes, and land as swizzled lines.
+typedef struct {
+    __global const void *start;
+    bool is_tf32;  // floats, which the copy rounds; otherwise items have 16 bits
+    uint sizes[5], box[5], strides[5];
+    ulong pitches[5];  // in items
+} Boxed;
+
 #if NATIVE
 #include "gemm/wgmma/ptx.cl"
 #else

@@ -61,6 +61,11 @@ INLINE ulong descriptor_of(Slice slice)
 DEFINE_SHARED(wgmma_f16, "f16")
 DEFINE_SHARED(wgmma_bf16, "bf16")
 
+INLINE void wgmma_tf32(float sums[WIDTH / 2], bool adds, Slice first, Slice second)
+{
+    WGMMA("8", "tf32", SHARED, "");
+}
+
 #define DEFINE_HELD(name, terms, type, options)                                                          \
     INLINE void name(float sums[WIDTH / 2], bool adds, uint4 first, Slice second,                        \
                      __local uint *exchange)                                                             \
@@ -114,6 +119,54 @@ INLINE void copy_bulk(__local uint4 *to, __global const void *from, uint bytes, 
     __asm__ volatile(UNLOCKED "mbarrier.expect_tx.shared.b64 [%3], %2;"
                      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
                      ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(signal)) : "memory");
+}
+
+#define SET(field, type, operands, value)                                                                \
+    __asm__ volatile(UNLOCKED "tensormap.replace.tile." field ".shared::cta.b1024." type " [%0], "       \
+                     operands ";" ::"r"(shared_address(draft)), value : "memory")
+#define SET_AXIS(i)                                                                                      \
+    SET("global_dim", "b32", #i ", %1", "r"(tensor.sizes[i]));                                           \
+    SET("box_dim", "b32", #i ", %1", "r"(tensor.box[i] * tensor.strides[i]));                            \
+    SET("element_stride", "b32", #i ", %1", "r"(tensor.strides[i]))
+#define SET_PITCH(i) SET("global_stride", "b64", #i ", %1", "l"(tensor.pitches[i + 1] * (tensor.is_tf32 ? 4 : 2)))
+
+// The copy engine reads a tensor's description, a map of 128 bytes, from global memory. OpenCL tells the host
+// no addresses, so a warp drafts it in local memory. This takes PTX 8.3.
+INLINE void make_map(__global const uint4 *map, __local uint4 *draft, Boxed tensor)
+{
+    const uint lane = get_local_id(0) % 32;
+    ((__local uint *)draft)[lane] = 0;
+    __asm__ volatile("bar.warp.sync -1;" ::: "memory");
+    if (lane == 0) {
+        SET("global_address", "b64", "%1", "l"(tensor.start));
+        SET("rank", "b32", "%1", "n"(5 - 1));
+        SET_AXIS(0); SET_AXIS(1); SET_AXIS(2); SET_AXIS(3); SET_AXIS(4);
+        SET_PITCH(0); SET_PITCH(1); SET_PITCH(2); SET_PITCH(3);
+        if (tensor.is_tf32)
+            SET("elemtype", "b32", "%1", "n"(11));
+        else
+            SET("elemtype", "b32", "%1", "n"(1));
+        SET("interleave_layout", "b32", "%1", "n"(0));
+        SET("swizzle_mode", "b32", "%1", "n"(3));
+        SET("fill_mode", "b32", "%1", "n"(0));
+    }
+    __asm__ volatile(UNLOCKED "bar.warp.sync -1;"
+                     "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned"
+                     " [%0], [%1], 128; fence.proxy.tensormap::generic.acquire.gpu [%0], 128;"
+                     "cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;"
+                     ::"l"(map), "r"(shared_address(draft)) : "memory");
+}
+
+// As copy_bulk, for the box that starts at `corner`.
+INLINE void copy_box(__local uint4 *to, __global const uint4 *map, Boxed tensor, const int corner[5],
+                     __local ulong *signal)
+{
+    const uint bytes = 128 * tensor.box[1] * tensor.box[2] * tensor.box[3] * tensor.box[4];
+    __asm__ volatile(UNLOCKED "mbarrier.expect_tx.shared.b64 [%3], %2;"
+                     "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     " [%0], [%1, {%4, %5, %6, %7, %8}], [%3];"
+                     ::"r"(shared_address(to)), "l"(map), "r"(bytes), "r"(shared_address(signal)),
+                       "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(corner[4]) : "memory");
 }
 
 // Until the signal has left this phase. It starts in phase 0.

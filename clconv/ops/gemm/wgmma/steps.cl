@@ -10,7 +10,7 @@
 #define WARPGROUPS 1
 #define WARPGROUP 128
 #define COPY_LANES WARPGROUP
-#define HELD (ITEM_SIZE == 4 || B_IN_PATCHES)
+#define HELD (ITEM_SIZE == 4 && !IN_BOXES || B_IN_PATCHES)
 #include "gemm/interface.cl"
 #include "gemm/mma/stages.cl"
 #include "gemm/wgmma/primitives.cl"
@@ -95,6 +95,8 @@ INLINE void start_step(Block blocks[BLOCKS], __local uint4 *stage, uint4 held[BL
         wgmma_f16(blocks[i].totals, true, TURNED ? b : a, TURNED ? a : b);
 #elif ARITHMETIC == BFLOATS
         wgmma_bf16(blocks[i].totals, true, TURNED ? b : a, TURNED ? a : b);
+#elif ARITHMETIC == ROUNDED
+        wgmma_tf32(blocks[i].totals, true, TURNED ? b : a, TURNED ? a : b);
 #else
         wgmma_f16(blocks[i].crossed, slice > 0, slice_of_b(stage, first_line(i), slice ^ 1), a);
         if (slice % 2 == 0)

@@ -55,6 +55,7 @@ INLINE void wgmma_held(Format format, float sums[WIDTH / 2], bool adds, uint4 fi
 
 #define wgmma_f16(sums, adds, a, b) wgmma_shared(F16, sums, adds, a, b)
 #define wgmma_bf16(sums, adds, a, b) wgmma_shared(BF16, sums, adds, a, b)
+#define wgmma_tf32(sums, adds, a, b) wgmma_shared(TF32, sums, adds, a, b)
 #define wgmma_held_tf32(sums, adds, a, b, exchange) wgmma_held(TF32, sums, adds, a, b, exchange)
 #define wgmma_held_f16(sums, adds, a, b, exchange) wgmma_held(F16, sums, adds, a, b, exchange)
 #define wgmma_held_bf16(sums, adds, a, b, exchange) wgmma_held(BF16, sums, adds, a, b, exchange)
@@ -65,6 +66,29 @@ INLINE void copy_bulk(__local uint4 *to, __global const void *from, uint bytes, 
         to[i] = ((__global const uint4 *)from)[i];
 }
 
+INLINE void copy_box(__local uint4 *to, __global const uint4 *map, Boxed tensor, const int corner[5],
+                     __local ulong *signal)
+{
+    const int item_bytes = tensor.is_tf32 ? 4 : 2;
+    for (INDEX line = 0; line < tensor.box[1] * tensor.box[2] * tensor.box[3] * tensor.box[4]; ++line) {
+        INDEX rest = line;
+        long offset = corner[0];
+        bool is_inside = true;
+        for (int axis = 1; axis < 5; ++axis) {
+            const int at = corner[axis] + peel(&rest, tensor.box[axis]) * tensor.strides[axis];
+            is_inside &= within(at, tensor.sizes[axis]);
+            offset += at * tensor.pitches[axis];
+        }
+        __global const uint *const from = (__global const uint *)tensor.start + offset * item_bytes / 4;
+        for (int i = 0; i < 32; ++i) {
+            const uint word = is_inside && corner[0] + i * 4 / item_bytes < tensor.sizes[0] ? from[i] : 0;
+            const bool rounds = tensor.is_tf32 && isfinite(as_float(word));
+            ((__local uint *)to)[32 * line + (i ^ line % 8 * 4)] = rounds ? word + 0x1000 & ~0x1FFF : word;
+        }
+    }
+}
+
+#define make_map(map, draft, tensor)
 #define publish_memory()
 #define publish_registers()
 #define await_products()
