@@ -57,7 +57,7 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
             return tiles.no_tile(problem)
         tensors, rows, padded = tensors_of(problem), problem.group_filters, self.padded_channels(problem)
         weights, filter_units, weight_transform = transform_weights(problem, tile, padded)
-        input_bytes = 4 * tile.points * problem.groups * padded
+        input_bytes = 4 * tile.points * problem.groups * round_up(padded, BLOCK)
         product_bytes = 4 * tile.points * problem.filters
         count = tile.count(problem)
         unit_bytes = 4 * problem.groups * blocks_of(problem)
@@ -68,6 +68,7 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
             return cols
 
         inputs = Buffer("transformed input", cols * input_bytes)
+        written_bytes = inputs.nbytes * padded // round_up(padded, BLOCK)
         products = Buffer("products", cols * product_bytes)
         tile_units = Buffer("units of the tiles", cols * unit_bytes)
         masks = Buffer("masks of the tiles", cols * unit_bytes)
@@ -78,14 +79,14 @@ class MmaWinograd(WinogradSolver[Staging[Tiling]]):
             defines=tensors.types,
             extents={"GROUPS": problem.groups},
             arguments=(weights, inputs, tile_units, products),
-            traffic_bytes=weights.nbytes + inputs.nbytes + products.nbytes,
+            traffic_bytes=weights.nbytes + written_bytes + products.nbytes,
         )
         multiply = self.core.multiply(product, binding, tiling, device, SPLIT_HALVES)
         if isinstance(multiply, Unsupported):
             return multiply
         starts = range(0, count, cols)
         input_share, output_share = tensors.input.nbytes // len(starts), tensors.output.nbytes // len(starts)
-        before = transform_input(problem, device, tile, padded, cols, inputs.nbytes + input_share)
+        before = transform_input(problem, device, tile, padded, cols, written_bytes + input_share)
         after = staged.transform_output(
             problem, device, tile, rows, cols, products.nbytes + output_share, blocks_of(problem)
         )

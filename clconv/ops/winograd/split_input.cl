@@ -1,6 +1,7 @@
 // Winograd's input transform for the tensor cores: as input.cl, but scaled and cut into halves.
 //
-// Layout      transformed: [point][GROUPS][COLS / BAND][2 * PADDED][BAND] halves, zero from CHANNELS on
+// Layout      transformed: [point][GROUPS][BLOCKS][COLS / BAND][2 * BLOCK_CHANNELS][BAND] halves, zero from
+//             CHANNELS to PADDED
 //             units: [GROUPS][BLOCKS][COLS], one for each tile in each block of channels
 //             masks: likewise, with a bit for each of the tile's outputs whose window holds a NaN.
 //             Where there is any, the unit is negative, so that clean data needs no look at the masks.
@@ -10,6 +11,8 @@
 // Extents     COLS, PADDED
 #include "gemm/mma/halves.cl"
 #include "winograd/window.cl"
+
+#define BLOCKS CEIL_DIV(PADDED, BLOCK_CHANNELS)
 
 // Along one axis of a tile, the outputs whose windows hold this input, as bits that lie `pitch` apart.
 INLINE uint reach(int input, int inputs, int outputs, int pitch)
@@ -51,7 +54,7 @@ KERNEL void transform_input(const Extents extents, __global const STORED *restri
 
     INDEX rest = get_group_id(0);
     const INDEX col = peel(&rest, COLS / BAND) * BAND + own, block = rest;
-    const INDEX channel = peel(&rest, CEIL_DIV(PADDED, BLOCK_CHANNELS)) * BLOCK_CHANNELS + lane / BAND;
+    const INDEX channel = peel(&rest, BLOCKS) * BLOCK_CHANNELS + lane / BAND;
     const INDEX group = rest;
     float window[FROM_D][FROM_H][FROM_W], points[TO_D][TO_H][TO_W], peak = 0;
     load_window(window, extents, input, group * CHANNELS + channel, first_tile + col,
@@ -70,10 +73,10 @@ KERNEL void transform_input(const Extents extents, __global const STORED *restri
         units[block * COLS + col] = sign * unit;
         masks[block * COLS + col] = own_masks[own];
     }
-    transformed += (group * COLS + col - own) * 2 * PADDED + head_of(channel) * BAND + own;
+    transformed += (block * COLS + col - own) * 2 * BLOCK_CHANNELS + head_of(lane / BAND) * BAND + own;
     UNROLL(d, TO_D) UNROLL(h, TO_H) UNROLL(w, TO_W) {
         const INDEX point = (d * TO_H + h) * TO_W + w;
-        store_split(transformed + point * GROUPS * 2 * PADDED * COLS, SLICE_HALVES * BAND,
+        store_split(transformed + point * GROUPS * BLOCKS * 2 * BLOCK_CHANNELS * COLS, SLICE_HALVES * BAND,
                     points[d][h][w] * scale);
     }
 }

@@ -1,6 +1,6 @@
 // The operands of a batched GEMM on tensor cores from workspace to workspace, in the halves of halves.cl.
 //
-// Layout      a: as in stepwise.cl    b: [matrix][COLS / BAND][TERMS][BAND]    c: [matrix][ROWS][COLS]
+// Layout      a: as in stepwise.cl    b: [matrix][step][COLS / BAND][STEP][BAND]    c: [matrix][ROWS][COLS]
 //             units: [matrix % GROUPS][step][COLS]        TERMS and COLS are multiples of BAND.
 // Extents     GROUPS
 #include "gemm/mma/halves.cl"
@@ -22,12 +22,14 @@ INLINE Source find_a(const Extents extents, INDEX matrix, INDEX row, INDEX term)
 
 INLINE Column locate_b(const Extents extents, INDEX matrix, INDEX col, INDEX first_col)
 {
-    return (matrix * COLS + (exists(col, COLS, TILE_COLS) ? col : 0)) * TERMS;
+    return (matrix * CEIL_DIV(TERMS, STEP) * COLS + (exists(col, COLS, TILE_COLS) ? col : 0)) * STEP;
 }
 
 INLINE Source find_b(const Extents extents, Column column, INDEX term)
 {
-    return (Source){column + term * BAND, exists(term, TERMS, STEP)};
+    INDEX step = term;
+    const INDEX in_step = peel(&step, STEP);
+    return (Source){column + step * COLS * STEP + in_step * BAND, exists(term, TERMS, STEP)};
 }
 
 INLINE INDEX find_units(const Extents extents, INDEX matrix, INDEX col, INDEX term)

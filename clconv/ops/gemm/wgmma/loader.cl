@@ -54,10 +54,10 @@ INLINE void copy_in_bulk(__local uint4 *stage, __local ulong *full, const Extent
         copy_bulk(stage + lane * CROSSED_A, from->a + first * CHUNK, rows * 128, full);
 #endif
 #if B_BANDED
-    const uint cols = min(COLS - from->first_col, (INDEX)TILE_COLS), band = lane - 32;
-    const Column column = locate_b(extents, from->matrix, from->first_col + band * BAND, 0);
-    if (band < cols / BAND)
-        copy_bulk(stage + A_CHUNKS + band * STEP, from->b + find_b(extents, column, term).offset, STEP * 16, full);
+    const uint cols = min(COLS - from->first_col, (INDEX)TILE_COLS);
+    const Source bands = find_b(extents, locate_b(extents, from->matrix, from->first_col, 0), term);
+    if (lane == 32)
+        copy_bulk(stage + A_CHUNKS, from->b + bands.offset, cols * 128, full);
     const INDEX units = find_units(extents, from->matrix, from->first_col, term);
     if (lane == 64)
         copy_bulk((__local uint4 *)units_in(stage), from->aside + units, 4 * cols, full);
