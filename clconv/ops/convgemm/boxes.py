@@ -113,7 +113,7 @@ def multiply(problem: Conv, device: Device, tiling: Tiling) -> Launch:
     (count, box), storing = box_of(problem, tiling.cols), output_access(tensors)
     if rows % (4 * chunk) == 0:  # a map deals out only whole spans of filters
         storing = wgmma.CORE.storing(storing, tiling, arithmetic, rows)
-    boxed = Access(chunk, across_columns=True, in_bulk=True)
+    boxed = Access(chunk, across_columns=True, in_bulk=True, straddles=operands.b.straddles)
     product = Product(problem.groups, rows, count * tiling.cols, terms_of(problem), boxed, boxed, storing)
     maps = Buffer("tensor maps", 4 * wgmma.MAP_BYTES * device.compute_units)
     binding = Binding(

@@ -63,9 +63,8 @@ class PatchCore(wgmma.Core):
         return super().operand_bytes(product, tiling, arithmetic) + patches
 
     def step_counts(self, product: Product, tiling: Tiling, arithmetic: Arithmetic) -> tuple[float, float]:
-        copies = self.pixels(product, tiling) * arithmetic.step / product.b.vector / self.taps
         loads = 3 if product.b.across_columns else 4 if arithmetic.item_bytes == 4 else 12
-        return copies, loads * tiling.warp_cols / 4
+        return self.pixels(product, tiling) / self.taps, loads * tiling.warp_cols / 4
 
     def launch(
         self, product: Product, binding: Binding, tiling: Tiling, device: Device, arithmetic: Arithmetic

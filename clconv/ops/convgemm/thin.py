@@ -235,7 +235,7 @@ def work(problem: Conv, device: Device, tiling: Tiling, copying: float, c_vector
         multiplies=slices * tiling.sums * arithmetic.step / 4,
         slots=slices * tiling.sums * arithmetic.slots(mma.CORE.name, device) / 4,
         overhead=100 + copying + slices * (window_words * arithmetic.preparing + adds),
-        waits=3,
+        waits=3 + slices / 2 + copying / 100,
         registers=min(255, tiling.sums + 48 + 24 * (arithmetic.run - 1)),
         traffic_bytes=problem.least_bytes,
         storing=tiling.sums * (2 + 16 / c_vector),

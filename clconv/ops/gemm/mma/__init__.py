@@ -171,6 +171,7 @@ class WarpCore(Core[Tiling]):
     ) -> Work:
         a, b, c = product.a, product.b, product.c
         steps, sums = product.steps(arithmetic.step), tiling.sums
+        lines = tiling.rows + tiling.cols * (2 if b.straddles and b.across_columns else 1)  # of the cache
         words = tiling.warp_rows + tiling.warp_cols  # that a work-item reads in a step
         finding = (
             (tiling.rows * a.cost / a.vector + tiling.cols * b.cost / b.vector)
@@ -185,12 +186,7 @@ class WarpCore(Core[Tiling]):
             registers=min(255, 2 * sums + 40 + words * (arithmetic is SPLIT_FLOATS)),
             traffic_bytes=traffic_bytes,
             storing=sums * c.cost / c.vector,
-            scattered=steps
-            * (tiling.rows + tiling.cols)
-            * STEP_BYTES
-            / tiling.lanes
-            * COPY_SLOTS
-            / CHUNK_BYTES,
+            scattered=steps * lines * STEP_BYTES / CHUNK_BYTES / tiling.lanes * COPY_SLOTS,
         )
 
 

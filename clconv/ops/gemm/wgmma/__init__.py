@@ -17,14 +17,18 @@ MAP_BYTES = 128
 SWIZZLE_BYTES = 1024  # a stage starts at a multiple
 LEAST_STAGES = 3
 PIECES = (64, 32)
-DEALT_COST = 16
-# In clocks, as fitted on an H100:
-CHUNK_CLOCKS = 0.3  # of the loader, for each copy
-STRADDLE_CLOCKS = 0.37  # more, for one that straddles cache lines
-FINDING_CLOCKS = 1.07  # and for each instruction of one of its work-items
-PAUSE_CLOCKS = 270  # of a warpgroup between two steps' products
-SLOT_CLOCKS = 4.5  # and for each of its instructions there
-START_CLOCKS = 4500
+DEALT_COST = 16  # the instructions that store a lane's own chunk of rows
+# In clocks, as fitted on an H200:
+CHUNK_CLOCKS = 0.3  # of local memory, for each of the loader's copies
+STRADDLE_CLOCKS = 0.16  # more, for one that straddles cache lines
+READ_CLOCKS = 0.93  # for each line that the tensor cores read
+GATHER_CLOCKS = 2.95  # and for each instruction by which a warpgroup reads b
+FETCH_CLOCKS = 2.8  # of the cache, for each line
+REFETCH_CLOCKS = 1.25  # more, for one that straddles
+FINDING_CLOCKS = 1.15  # of the loader, for each instruction of one of its work-items
+PAUSE_CLOCKS = 250  # of a warpgroup between two steps' products
+SLOT_CLOCKS = 5.4  # and for each of its instructions there
+TILE_CLOCKS, START_CLOCKS = 830, 1760
 
 
 class Core(mma.Core[Tiling]):
@@ -114,10 +118,40 @@ class Core(mma.Core[Tiling]):
     def step_counts(
         self, product: gemm.Product, tiling: Tiling, arithmetic: Arithmetic
     ) -> tuple[float, float]:
-        """The copies of b in a step, and the instructions by which a work-item reads it back."""
+        """The lines of b that a step fetches, and the instructions by which a work-item reads it back."""
         loads = 0 if not arithmetic.preparing else 1 if product.b.across_columns else 4
-        copies = 0 if product.b.in_bulk else tiling.cols * arithmetic.step / product.b.vector
-        return copies, loads * tiling.warp_cols / 4
+        return tiling.cols, loads * tiling.warp_cols / 4
+
+    def step_clocks(
+        self, product: gemm.Product, tiling: Tiling, device: Device, arithmetic: Arithmetic, sharing: int
+    ) -> float:
+        """The slowest sets the pace: the tensor cores, local memory, the cache, the loader or the pauses."""
+        a, b = product.a, product.b
+        b_lines, reading = self.step_counts(product, tiling, arithmetic)
+        own = tiling.sums * arithmetic.slots(self.name, device)
+        slots = reading + tiling.warp_cols * arithmetic.preparing + tiling.sums * arithmetic.adds
+
+        a_copies = 0 if a.in_bulk else tiling.rows * arithmetic.step / a.vector
+        b_copies = 0 if b.in_bulk else b_lines * arithmetic.step / b.vector
+        straddling = a_copies * a.straddles + b_copies * b.straddles
+        copying = (a_copies + b_copies) * CHUNK_CLOCKS + straddling * STRADDLE_CLOCKS
+        finding = (a_copies * a.cost + b_copies * b.cost) / WARPGROUP
+        finding += 0 if a.in_bulk else tiling.rows / 4 * arithmetic.preparing
+
+        # Each block of 64 lines reads itself and the whole second operand, for each kind of product.
+        products = sum(count for _, count in arithmetic.products)
+        read_lines = products * tiling.rows * tiling.cols * (1 / 64 + 1 / tiling.width)
+        fetched_lines = tiling.rows * (arithmetic.planes if a.in_bulk else 1) + b_lines
+        refetched_lines = tiling.rows * a.straddles + b_lines * b.straddles
+        paces = (
+            sharing * own * tiling.warpgroups,
+            sharing * (read_lines * READ_CLOCKS + reading * tiling.warpgroups * GATHER_CLOCKS + copying),
+            sharing * (fetched_lines * FETCH_CLOCKS + refetched_lines * REFETCH_CLOCKS),
+            finding * FINDING_CLOCKS,
+            own + PAUSE_CLOCKS + slots * SLOT_CLOCKS,
+        )
+        clocks: float = sum(each**3 for each in paces) ** (1 / 3)
+        return clocks
 
     def work(
         self,
@@ -127,23 +161,10 @@ class Core(mma.Core[Tiling]):
         arithmetic: Arithmetic,
         traffic_bytes: int,
     ) -> Work:
-        """The tensor cores, the loader or a warpgroup's own pauses set the pace of a step."""
-        a, b, c = product.a, product.b, product.c
         tiles = tiling.count(product.rows, product.cols) * product.matrices * product.parts
         sharing = min(tiling.residents, ceil_div(tiles, device.compute_units))
         turns, steps = ceil_div(tiles, sharing * device.compute_units), product.steps(arithmetic.step)
-
-        own = tiling.sums * arithmetic.slots(self.name, device)
-        a_lines = tiling.rows * (not a.in_bulk)
-        a_copies = a_lines * arithmetic.step / a.vector
-        b_copies, reading = self.step_counts(product, tiling, arithmetic)
-        finding = (a_copies * a.cost + b_copies * b.cost) / WARPGROUP + a_lines / 4 * arithmetic.preparing
-        straddling = a_copies * a.straddles + b_copies * b.straddles
-        copying = (a_copies + b_copies) * CHUNK_CLOCKS + straddling * STRADDLE_CLOCKS
-        loading = sharing * copying + finding * FINDING_CLOCKS
-        slots = reading + tiling.warp_cols * arithmetic.preparing + tiling.sums * arithmetic.adds
-        paces = own * tiling.warpgroups * sharing, loading, own + PAUSE_CLOCKS + slots * SLOT_CLOCKS
-        clocks = sum(each**4 for each in paces) ** (1 / 4)
+        clocks, c = self.step_clocks(product, tiling, device, arithmetic, sharing), product.c
 
         # The cost model shares each clock among the warps of a compute unit.
         lanes = tiling.lanes + WARPGROUP
@@ -156,7 +177,7 @@ class Core(mma.Core[Tiling]):
             * tiling.rows
             * tiling.cols
             / lanes,
-            slots=turns * steps * clocks * share,
+            slots=turns * (steps * clocks + TILE_CLOCKS) * share,
             overhead=START_CLOCKS * share,
             waits=2,
             registers=128,
