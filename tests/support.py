@@ -25,7 +25,7 @@ from clconv.runtime.opencl import cl
 ROOT = Path(__file__).parents[1]
 RECORDED = sorted(path.stem for path in (ROOT / "tests" / "devices").glob("*.json"))
 CONV_SOLVERS = [each for each in SOLVERS[Conv] if each.algo != "fft"]  # which test_fft.py has
-FOR_ANY_EXTENTS = [each for each in CONV_SOLVERS if each.name != "convgemm-patches"]
+FOR_ANY_EXTENTS = [each for each in CONV_SOLVERS if not each.name.endswith(("-patches", "-boxes"))]
 GUARD_BYTES = 4096  # a multiple of any device's alignment for sub-buffers
 
 WINDOWS = sys.platform == "win32"
@@ -139,7 +139,11 @@ def local_bytes_of(device):
 
 
 def laid_out_for(solver, problem):
-    return replace(problem, layout=f"n{problem.space}c") if solver.name.endswith("-last") else problem
+    return (
+        replace(problem, layout=f"n{problem.space}c")
+        if solver.name.endswith(("-last", "-boxes"))
+        else problem
+    )
 
 
 def suited_to(solver, problem):
@@ -150,6 +154,15 @@ def suited_to(solver, problem):
         problem = replace(problem, channels=3 * problem.groups)
     if solver.name == "convgemm-thin" and problem.group_channels > 64:
         problem = replace(problem, channels=35 * problem.groups)
+    if solver.name == "convgemm-boxes":
+        channels = 64 if problem.groups > 1 else -(-problem.channels // 8) * 8
+        filters = -(-problem.group_filters // 8) * 8
+        problem = replace(
+            problem,
+            channels=channels * problem.groups,
+            filters=filters * problem.groups,
+            precision=problem.precision.replace("fp32", "tf32"),
+        )
     if solver.name == "convgemm-patches":
         axes = tuple(Axis(each.size, each.taps, 1, 1, 1, each.taps - 2) for each in problem.axes)
         problem = replace(problem, channels=64 * problem.groups, axes=axes)

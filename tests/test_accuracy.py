@@ -102,7 +102,7 @@ def test_float64_is_within_its_bound(context, device, solver):
 @pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
 def test_a_non_finite_input_reaches_only_the_windows_that_hold_it(context, device, solver, value):
     problem = suited_to(solver, layer(2, 4, 6, (12, 13), 3, pad=1, groups=2, bias=True, relu=True))
-    arrays = operands(problem)
+    arrays = operands(problem, integers=problem.precision == "tf32")
     arrays["input"][(1, 5, 6, 2) if problem.channels_last else (1, 2, 5, 6)] = value
     *_, plan = plans(solver, problem, device).values()
 
@@ -131,7 +131,7 @@ def test_values_that_overflow_only_inside_a_transform_give_finite_outputs(contex
     arrays["weights"] *= 1e-3
     *_, plan = plans(solver, problem, device).values()
     result = run_guarded(context, problem, replace(plan, specialised=False), arrays)
-    assert error(result, expected(problem, arrays)) <= 3e-6
+    assert error(result, expected(problem, arrays)) <= problem.error_bound
 
 
 def test_a_split_sum_gives_the_same_bits_every_time(context):

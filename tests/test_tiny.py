@@ -45,7 +45,7 @@ from clconv.tuning import peaks
 pytestmark = pytest.mark.tiny
 
 PEAK_FILES = ["peaks/multiply.cl", "peaks/mma.cl", "peaks/copy.cl"]
-PROBE_FILES = ["probe.cl", "gemm/mma/probe.cl", "gemm/wgmma/probe.cl"]
+PROBE_FILES = ["probe.cl", "gemm/wgmma/map_probe.cl", "gemm/mma/probe.cl", "gemm/wgmma/probe.cl"]
 OPERANDS = {"bias": True, "scale": True, "residual": True}
 SHAPES = {
     "ragged": layer(2, 10, 6, (5, 6), 3, pad=1, groups=2, **OPERANDS),
@@ -71,6 +71,9 @@ OWN_SHAPES = {
     "convgemm-patches": {
         "channels first": layer(1, 64, 2, (6,), 2, pad=((1, 0),), precision="fp16"),
         "channels last": layer(1, 32, 2, (5,), 2, pad=((0, 1),), layout="nwc", precision="tf32"),
+    },
+    "convgemm-boxes": {
+        "strided": layer(2, 4, 8, (7,), 2, 2, pad=1, layout="nwc", precision="tf32", bias=True)
     },
     "convgemm-thin": {
         "words": layer(1, 3, 3, (4, 5), 3, stride=2, pad=1, precision="fp16", bias=True),
@@ -336,6 +339,7 @@ def test_the_kernels_that_measure_a_devices_limits_neither_race_nor_stray(contex
     ]
     for name in {"mma", "wgmma"} & {*device.features}:
         assert probes.matrix_instructions(context, name, 2**14, turns=1)
+    assert probes.copies_boxes(context) == ("tma" in device.features)
     assert complaints(capfd) == ""
     assert [each.plan.launches[0].file for each in executors] == PEAK_FILES
 

@@ -31,6 +31,8 @@ PROBLEMS: tuple[Problem, ...] = (
             "nhwc=3x13x15x32/oihw=48x32x3x3/pad=1/bias",
             "nhwc=3x13x15x20/oihw=20x1x3x3/pad=1/groups=20/bias",
             "nhwc=2x13x15x6/iohw=6x1x3x3/transposed/pad=1/groups=6",
+            "nhwc=3x13x15x40/ohwi=24x3x3x40/pad=1/bias/tf32",
+            "nhwc=2x13x15x40/iohw=40x24x3x3/transposed/pad=1/tf32",
             "nchw=3x44x29x31/oihw=68x44x3x3/pad=1/grad-weights",
             "nchw=3x20x29x31/max=3x3/stride=2/pad=1",
             "filter=11x150x203/kernel=3x7x9/separable/uint16/to=float32",
