@@ -3,6 +3,7 @@
 layers     `Convolution` on device arrays beside torch, and beside its own kernels
 overheads  what a repeated call on device arrays takes beyond its kernels
 arrays     Gaussians from NumPy to NumPy, beside CuPy on a GPU and SciPy on a CPU
+fft        layers with long kernels, by `auto` and by `algo="fft"`
 shapes     the first call with each new batch size or length
 
 Every result is checked before it is timed.
@@ -25,7 +26,7 @@ from benchmarks.layers import PEER_ERRORS, RANDOM_SEED, REFERENCE_SHARE, print_c
 from benchmarks.random_layers import random_layers
 from clconv import reference, selector
 from clconv.job import call
-from clconv.parse import conv, tables, transpose
+from clconv.parse import conv, keys, tables, transpose
 from clconv.parse import filter as filters
 from clconv.problem import Conv, Problem
 from clconv.reference.conv import arranged
@@ -37,6 +38,11 @@ from clconv.tuning.stopwatch import time_ms
 RANDOM = np.random.default_rng(0)
 WARM_SECONDS = {"gpu": 0.1, "cpu": 3}  # of calls, by when they have changed to specialised kernels
 SAMPLE_SECONDS = 0.1
+LONG_KERNELS = (
+    "ncw=8x16x16384/oiw=16x16x1025/pad=512",
+    "nchw=4x16x128x128/oihw=16x16x15x15/pad=7",
+    "nchw=8x64x56x56/oihw=64x1x31x31/pad=15/groups=64",
+)
 
 
 def print_head(*headings: str) -> None:
@@ -226,6 +232,25 @@ def arrays(context: Context, arguments: argparse.Namespace) -> None:
         print_cells([name, f"{ms:.3f}", f"{peer_ms:.3f}", f"{peer_ms / ms:.2f}"])
 
 
+def fft(context: Context, arguments: argparse.Namespace) -> None:
+    print_head("Layer", "auto, ms", "fft, ms")
+    for problem in map(keys.parse, LONG_KERNELS):
+        x, w = (
+            RANDOM.standard_normal(shape, np.float32) for shape in (problem.input_shape, problem.weight_shape)
+        )
+        expected, times = reference.Expected(problem, x, w, None, 1 / 64), []
+        for algo in ("auto", "fft"):
+            work = partial(
+                clconv.Convolution(w, **keywords_of(problem), algo=algo, device=arguments.device), x
+            )
+            warm(context, work)
+            if expected.judge(work(), 1e-5).fault:
+                raise SystemExit(f"{algo} is wrong on {problem.key}.")
+            settle(context)
+            times.append(each_ms(work))
+        print_cells([problem.key, *(f"{each:.1f}" for each in times)])
+
+
 def shapes(context: Context, arguments: argparse.Namespace) -> None:
     """For an empty cache of programs, set CLCONV_CACHE_DIR to a new folder, and CUDA_CACHE_DISABLE to 1."""
     resnet18 = [(3, 64, 224, 7, 2), (64, 64, 56, 3, 1)]
@@ -261,7 +286,7 @@ def shapes(context: Context, arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (layers, overheads, arrays, shapes)}
+    parts = {each.__name__: each for each in (layers, overheads, arrays, fft, shapes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--shapes", type=Path, default=Path(__file__).with_name("shapes.csv"))

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import clconv
+from benchmarks import peers
 from benchmarks.layers import print_cells
 from clconv import boxes, selector
 from clconv.errors import shape_text, size_text
@@ -121,7 +122,7 @@ def best(context: Context, problem: Transpose, algo: str) -> selector.Candidate:
 
 
 def kernel_ms(context: Context, problem: Transpose, plan: Plan) -> float:
-    return time_ms(checked(context, problem, plan))
+    return peers.queued_ms(checked(context, problem, plan))
 
 
 def copy_ms(context: Context, nbytes: int) -> float:
@@ -139,7 +140,7 @@ def torch_ms(problem: Transpose) -> float:
     permuted = array.view(getattr(torch, TYPES[word])).reshape(shape).permute(order)
     if not torch.equal(permuted.contiguous(), permuted):
         raise SystemExit(f"torch is wrong on {problem.key}.")
-    return time_ms(SimpleNamespace(enqueue=permuted.contiguous, wait=torch.cuda.synchronize))
+    return peers.graph_ms(permuted.contiguous)
 
 
 def gpu_row(context: Context, problem: Transpose) -> tuple[list[str], list[float]]:
