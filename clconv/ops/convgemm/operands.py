@@ -154,4 +154,4 @@ def output_access(tensors: Tensors) -> Access:
     problem = tensors.problem
     if tensors.out_pitch["c"] == 1 and problem.filters > 1:
         return Access(1 if problem.group_filters % 4 else 4, across_columns=True, cost=24)
-    return Access(1 if adjoining_positions(problem, tensors.out_pitch) % 4 else 4, cost=8, general_vector=1)
+    return Access(1 if adjoining_positions(problem, tensors.out_pitch) % 4 else 4, cost=14, general_vector=1)

@@ -153,7 +153,7 @@ def operands_of(problem: Conv) -> Operands:
     return replace(
         operands,
         input=tensors.input,
-        b=Access(vector, cost=3, general_vector=least),
+        b=Access(vector, cost=3, general_vector=least, straddles=True),
         extents=operands.extents | tensors.pitch_extents("IN"),
         packing=(),
     )

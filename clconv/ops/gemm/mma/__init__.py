@@ -171,7 +171,9 @@ class WarpCore(Core[Tiling]):
     ) -> Work:
         a, b, c = product.a, product.b, product.c
         steps, sums = product.steps(arithmetic.step), tiling.sums
-        lines = tiling.rows + tiling.cols * (2 if b.straddles and b.across_columns else 1)  # of the cache
+        lines = tiling.rows + tiling.cols * (
+            2 if b.straddles and (b.across_columns or b.vector > 1) else 1
+        )  # of the cache
         words = tiling.warp_rows + tiling.warp_cols  # that a work-item reads in a step
         finding = (
             (tiling.rows * a.cost / a.vector + tiling.cols * b.cost / b.vector)

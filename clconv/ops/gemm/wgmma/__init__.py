@@ -19,16 +19,16 @@ LEAST_STAGES = 3
 PIECES = (64, 32)
 DEALT_COST = 16  # the instructions that store a lane's own chunk of rows
 # In clocks, as fitted on an H200:
-CHUNK_CLOCKS = 0.3  # of local memory, for each of the loader's copies
-STRADDLE_CLOCKS = 0.16  # more, for one that straddles cache lines
-READ_CLOCKS = 0.93  # for each line that the tensor cores read
-GATHER_CLOCKS = 2.95  # and for each instruction by which a warpgroup reads b
-FETCH_CLOCKS = 2.8  # of the cache, for each line
-REFETCH_CLOCKS = 1.25  # more, for one that straddles
-FINDING_CLOCKS = 1.15  # of the loader, for each instruction of one of its work-items
-PAUSE_CLOCKS = 250  # of a warpgroup between two steps' products
-SLOT_CLOCKS = 5.4  # and for each of its instructions there
-TILE_CLOCKS, START_CLOCKS = 830, 1760
+CHUNK_CLOCKS = 0.23  # of local memory, for each of the loader's copies
+STRADDLE_CLOCKS = 0.19  # more, for one that straddles cache lines
+READ_CLOCKS = 1.1  # for each line that the tensor cores read
+GATHER_CLOCKS = 2.2  # and for each instruction by which a warpgroup reads b
+FETCH_CLOCKS = 2.75  # of the cache, for each line
+REFETCH_CLOCKS = 1.3  # more, for one that straddles
+FINDING_CLOCKS = 1.3  # of the loader, for each instruction of one of its work-items
+PAUSE_CLOCKS = 290  # of a warpgroup between two steps' products
+SLOT_CLOCKS = 4.9  # and for each of its instructions there
+TILE_CLOCKS, START_CLOCKS = 915, 1800
 
 
 class Core(mma.Core[Tiling]):
