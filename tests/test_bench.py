@@ -15,8 +15,9 @@ from test_contract import EDGES
 from test_tune import once
 
 from clconv.errors import InputError
+from clconv.ops import SOLVERS
 from clconv.parse import keys, tables
-from clconv.problem import Transpose
+from clconv.problem import Conv, Transpose
 
 pytestmark = pytest.mark.usefixtures("no_records", "two_children")
 
@@ -176,7 +177,7 @@ def test_bench_times_every_solver_and_writes_json_csv_and_a_chart(clconv):
     assert [(row["solver"], row["problem"]) for row in layers if row["auto"]] == [
         (auto["solver"], auto["problem"])
     ]
-    assert len(layers) == 17
+    assert len(layers) == len(SOLVERS[Conv])
     needs = "tensor cores|warpgroups|a CPU|the layout|a multiple of|chunks of"
     for row in (row for row in layers if not re.search(needs, str(row["declined"]))):
         assert row["gflop_per_s"] == pytest.approx(2 * 2 * 35 * 9 / row["ms"] / 1e6)
