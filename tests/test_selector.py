@@ -151,9 +151,9 @@ def test_every_shipped_record_names_plans_that_are_offered(family):
 
 
 def test_the_users_record_comes_before_the_shipped_one_and_that_before_the_model():
-    assert choice(SHIPPED) == ("winograd-mma", "shipped")
+    assert choice(SHIPPED) == ("winograd-wgmma", "shipped")
     assert choice(SHIPPED, replace(H100, compute_units=40))[1] == "model"
-    remember({"winograd-mma": 2.0, "direct": 1.0}, SHIPPED)
+    remember({"winograd-wgmma": 2.0, "direct": 1.0}, SHIPPED)
     assert choice(SHIPPED) == ("direct", "user")
 
 
