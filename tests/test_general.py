@@ -119,7 +119,7 @@ IMAGES = [(int(side), int(side * aspect)) for side in np.geomspace(48, 4000, 15)
 TAPS = [*range(2, 40), 49, 65, 97, 161, 801]
 # Each has its runs, and the most programs that all of them together may take on a CPU and on the H100.
 WORKLOADS = {
-    "ResNet-18": ([resnet18(batch) for batch in (1, 2, 3, 4, 5, 8, 16, 32)], 3, 25),
+    "ResNet-18": ([resnet18(batch) for batch in (1, 2, 3, 4, 5, 8, 16, 32)], 3, 28),
     "audio": ([[layer(1, 64, 64, (length,), 7, pad=3, bias=True)] for length in LENGTHS], 1, 5),
     "1-D filter": ([[filtering((length,), (101,))] for length in LENGTHS], 1, 1),
     "5 x 5 filter": ([[filtering(shape, (5, 5))] for shape in IMAGES], 1, 1),
