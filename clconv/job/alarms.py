@@ -16,7 +16,7 @@ Alarms = Mapping[str, NDArray[Any]]
 
 REPAIRED = (
     "The data holds NaN or Inf, or a sum overflowed. Winograd would spread that over whole tiles, so those "
-    "tiles were recomputed by the plain sum, which is slower."
+    "tiles were repaired, which can be far slower."
 )
 NEGATIVE_DATA = (
     "The image has negative values, which were taken as 0. If a background was subtracted from it, "
