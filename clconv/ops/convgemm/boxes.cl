@@ -1,7 +1,7 @@
 // Convgemm by warpgroups whose operands the copy engine fetches, from tensors with the channels last.
 //
-// Layout      A tile's columns are a box of BOX_N x BOX_D x BOX_H x BOX_W outputs. What one tap reads for those
-//             is a strided box of the input, so one instruction copies a step, with its padding.
+// Layout      A tile's columns are a box of BOX_N x BOX_D x BOX_H x BOX_W outputs. What one tap reads for
+//             those is a strided box of the input, so one instruction copies a step, with its padding.
 //             Each tap's channels are filled up to whole steps. `aside` has two maps for each work-group.
 // Defines     PATCH_TAPS is 1, for terms.cl
 // Extents     BOX_x

@@ -17,8 +17,8 @@ from clconv.ops.tensors import tensors_of
 from clconv.plan import Buffer, Launch, Plan, Solver, Unsupported
 from clconv.problem import Axis, Conv
 
-# Of the copy engine:
-MOST_SPAN, MOST_STRIDE, MOST_SIZE = 256, 8, 2**31
+MOST_SPAN, MOST_STRIDE, MOST_SIZE = 256, 8, 2**31  # of the copy engine
+# Those that are tried for a box, each evened out over its axis.
 SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 48, 64, 128)
 
 

@@ -1,4 +1,4 @@
-// Finish and store C_VECTOR aligned neighbours of result.cl: filters if C_ALONG_ROWS, and otherwise positions.
+// Finish and store C_VECTOR aligned neighbours of result.cl: filters if C_ALONG_ROWS, or else positions.
 #include "convgemm/result.cl"
 
 INLINE void store_neighbours(const Extents extents, RESULT_PARAMETERS(), INDEX filter, Position at,

@@ -83,11 +83,8 @@ def multiply(
     most_parts: int = 1,
 ) -> list[Launch] | Unsupported:
     """A layer's launches. `order` has the defines of terms.cl."""
-    tensors, arithmetic, cols = (
-        tensors_of(problem),
-        ARITHMETIC[problem.precision],
-        problem.batch * problem.plane,
-    )
+    tensors, arithmetic = tensors_of(problem), ARITHMETIC[problem.precision]
+    cols = problem.batch * problem.plane
     count = filled_parts(most_parts, operands.extents["TERMS"], arithmetic.step)
     if count > 1:
         result, adding = parts.adding(problem, device, count)
@@ -107,12 +104,7 @@ def multiply(
     )
     binding = Binding(
         f"convgemm/{file}.cl",
-        defines={
-            **tensors.types,
-            **finishing,
-            **order,
-            "SPLIT": int(count > 1),
-        },
+        defines={**tensors.types, **finishing, **order, "SPLIT": int(count > 1)},
         extents=operands.extents,
         arguments=(operands.weights, operands.input, unsplit, *epilogue, result),
         traffic_bytes=operands.weights.nbytes + operands.input.nbytes + result.nbytes,

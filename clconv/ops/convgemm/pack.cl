@@ -11,7 +11,8 @@
 #define CHUNKS CEIL_DIV(CHANNELS, CHUNK)
 typedef VECTOR_OF(ITEM_BITS, CHUNK) Chunk;
 
-KERNEL void pack(const Extents extents, __global const ITEM_BITS *restrict source, __global Chunk *restrict packed)
+KERNEL void pack(const Extents extents, __global const ITEM_BITS *restrict source,
+                 __global Chunk *restrict packed)
 {
     const INDEX pixels = BATCH * IN_D * IN_H * IN_W;
     INDEX rest = get_global_id(0);

@@ -10,7 +10,8 @@
 
 #define CHUNK (16 / ITEM_BYTES)
 
-KERNEL void lay_out(const Extents extents, __global const STORED *restrict weights, __global uint4 *restrict laid)
+KERNEL void lay_out(const Extents extents, __global const STORED *restrict weights,
+                    __global uint4 *restrict laid)
 {
     const INDEX steps = CEIL_DIV(TERMS, STEP);
     INDEX group = get_global_id(0);

@@ -2,7 +2,7 @@
 //
 // Defines     CHANNELS_LAST   whether terms run in the order tap_d, tap_h, tap_w, channel, rather than
 //                             with the channel first
-//             PATCH_TAPS      only for patches.cl, which takes a step's channels through so many taps in turn
+//             PATCH_TAPS      only where each step's channels go through so many taps in turn, as in patches.cl
 #ifndef TERMS_CL
 #define TERMS_CL
 #include "tensors.cl"
@@ -30,7 +30,7 @@ INLINE Term nth_term(const Extents extents, INDEX number)
     return term;
 }
 
-// Only patches fill up their last step with channels that are not there.
+// With PATCH_TAPS, a tap's last step is filled up with channels that are not there.
 INLINE bool has_channel(const Extents extents, INDEX channel)
 {
 #ifdef PATCH_TAPS

@@ -82,12 +82,17 @@ typedef struct {
 } Operands;
 
 // These sums are short, and end at the first NaN by themselves.
-INLINE bool holds_nan(const Extents extents, Tile tile, uint col, __private const Operands *from) { return false; }
+INLINE bool holds_nan(const Extents extents, Tile tile, uint col, __private const Operands *from)
+{
+    return false;
+}
 
-INLINE float plain_product(const Extents extents, Tile tile, uint row, uint col, __private const Operands *from)
+INLINE float plain_product(const Extents extents, Tile tile, uint row, uint col,
+                           __private const Operands *from)
 {
     const Output to = output_of(extents, tile, row, col);
-    return to.exists ? plain_sum(extents, from->input, from->weights, to.filter, window_corner(extents, to.at)) : 0;
+    return to.exists ? plain_sum(extents, from->input, from->weights, to.filter, window_corner(extents, to.at))
+                     : 0;
 }
 
 #define TURNED 1
@@ -146,8 +151,8 @@ INLINE int window_of(const Extents extents, uint col)
     return at.d < TILE_D ? in_patch(extents, at.d * STRIDE_D, at.h * STRIDE_H, at.w * STRIDE_W) : 0;
 }
 
-INLINE Fragment read_windows(__local const uint *words, const int windows[OWN_LINES], __local const int *places,
-                             INDEX slice, __local uint *exchange)
+INLINE Fragment read_windows(__local const uint *words, const int windows[OWN_LINES],
+                             __local const int *places, INDEX slice, __local uint *exchange)
 {
     const uint lane = get_local_id(0) % 32;
 #if UNIT == 4
@@ -171,8 +176,8 @@ INLINE Fragment read_weights(__global const Weights *fragment)
 }
 
 BLOCK_KERNEL void convolve(const Extents extents, __global const STORED *restrict input,
-                           __global const STORED *restrict weights, __global const Weights *restrict fragments,
-                           RESULT_PARAMETERS(restrict))
+                           __global const STORED *restrict weights,
+                           __global const Weights *restrict fragments, RESULT_PARAMETERS(restrict))
 {
     __local uint4 shared[LOCAL_CHUNKS] __attribute__((aligned(128)));
     __local uint exchange[EXCHANGE_WORDS];

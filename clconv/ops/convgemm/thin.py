@@ -165,27 +165,35 @@ def general_launch(problem: Conv, device: Device) -> Launch:
     return replace(launch, defines=defines, local_bytes=local_bytes)
 
 
-def convolving(problem: Conv, device: Device, tiling: Tiling) -> Launch:
-    tensors, (_, slices), words = tensors_of(problem), slicing(problem), words_of(problem)
-    tile = tile_of(problem, tiling.cols)
-    patch, vector = patch_under(problem, tile), gcd(4, words)
-    pixel_words = vector * (
-        tiling.groups * words // vector | 1
-    )  # an odd pitch spreads a fragment over the banks
-    unit, copy_words = 4 if vector == 4 else 1, words if words < 4 else vector
-    patch_bytes = CHUNK_BYTES + 4 * (prod(patch) * pixel_words + slices * SLICE_WORDS // unit)
-    lines_bytes = 4 * (tiling.groups * tiling.rows + 8) * (tiling.cols + 4)  # of results.cl
-    local_bytes = round_up(max(patch_bytes, lines_bytes), CHUNK_BYTES)
-    in_vectors = (
-        tensors.in_pitch["c"] == 1 and problem.group_channels * problem.item_bytes % (4 * vector) == 0
-    )
+@lru_cache(maxsize=8)
+def accesses(problem: Conv) -> dict[str, int]:
+    """The defines that say how the input and the output move."""
+    tensors, words = tensors_of(problem), words_of(problem)
+    vector = gcd(4, words)
+    copy_words = words if words < 4 else vector
+    is_aligned = problem.group_channels * problem.item_bytes % (4 * vector) == 0
     along_rows = tensors.out_pitch["c"] == 1 and problem.filters > 1
     neighbours = problem.group_filters if along_rows else problem.axes[-1].outputs
-    c_vector = 4 if neighbours % 4 == 0 and (along_rows or tensors.out_pitch["w"] == 1) else 1
+    return {
+        "UNIT": 4 if vector == 4 else 1,
+        "COPY_WORDS": copy_words,
+        "CHANNELS_LAST": int(problem.channels_last),
+        "IN_VECTORS": int(tensors.in_pitch["c"] == 1 and is_aligned and copy_words == vector),
+        "C_ALONG_ROWS": int(along_rows),
+        "C_VECTOR": 4 if neighbours % 4 == 0 and (along_rows or tensors.out_pitch["w"] == 1) else 1,
+    }
+
+
+def convolving(problem: Conv, device: Device, tiling: Tiling) -> Launch:
+    tensors, (_, slices), words = tensors_of(problem), slicing(problem), words_of(problem)
+    tile, ways = tile_of(problem, tiling.cols), accesses(problem)
+    patch, vector = patch_under(problem, tile), gcd(4, words)
+    # An odd number of vectors spreads a fragment over the banks.
+    pixel_words = vector * (tiling.groups * words // vector | 1)
+    patch_bytes = CHUNK_BYTES + 4 * (prod(patch) * pixel_words + slices * SLICE_WORDS // ways["UNIT"])
+    lines_bytes = 4 * (tiling.groups * tiling.rows + 8) * (tiling.cols + 4)  # of results.cl
+    local_bytes = round_up(max(patch_bytes, lines_bytes), CHUNK_BYTES)
     blocks = ceil_div(problem.groups, tiling.groups) * ceil_div(problem.group_filters, tiling.rows)
-    copies = prod(patch) * tiling.groups * words / copy_words / tiling.lanes
-    in_vectors &= copy_words == vector
-    copying = copies * (20 + (0 if in_vectors else 3 * copy_words * 4 // problem.item_bytes))
     return Launch(
         "convgemm/thin.cl",
         "convolve",
@@ -198,12 +206,7 @@ def convolving(problem: Conv, device: Device, tiling: Tiling) -> Launch:
             "WARP_COLS": tiling.warp_cols,
             "TILE_COLS": tiling.cols,
             "LOCAL_CHUNKS": local_bytes // CHUNK_BYTES,
-            "UNIT": unit,
-            "COPY_WORDS": copy_words,
-            "CHANNELS_LAST": int(problem.channels_last),
-            "IN_VECTORS": int(in_vectors),
-            "C_ALONG_ROWS": int(along_rows),
-            "C_VECTOR": c_vector,
+            **ways,
         },
         extents={
             **tensors.extents,
@@ -222,13 +225,14 @@ def convolving(problem: Conv, device: Device, tiling: Tiling) -> Launch:
         groups=problem.batch * tiles_in_image(problem, tile) * blocks,
         group_size=tiling.lanes,
         local_bytes=local_bytes,
-        work=work(problem, device, tiling, copying, c_vector),
+        work=work(problem, device, tiling, prod(patch)),
     )
 
 
-def work(problem: Conv, device: Device, tiling: Tiling, copying: float, c_vector: int) -> Work:
-    """`copying` counts a work-item's instructions for the patch."""
-    arithmetic, slices = slicing(problem)
+def work(problem: Conv, device: Device, tiling: Tiling, patch_pixels: int) -> Work:
+    (arithmetic, slices), ways = slicing(problem), accesses(problem)
+    copies = patch_pixels * tiling.groups * words_of(problem) / ways["COPY_WORDS"] / tiling.lanes
+    copying = copies * (20 + (0 if ways["IN_VECTORS"] else 3 * ways["COPY_WORDS"] * 4 // problem.item_bytes))
     window_words, weight_words = tiling.warp_cols / 4, tiling.rows / 4 * (1 + arithmetic.adds)  # in a slice
     adds = tiling.sums * arithmetic.adds / arithmetic.run
     return Work(
@@ -238,6 +242,6 @@ def work(problem: Conv, device: Device, tiling: Tiling, copying: float, c_vector
         waits=3 + slices / 2 + copying / 100,
         registers=min(255, tiling.sums + 48 + 24 * (arithmetic.run - 1)),
         traffic_bytes=problem.least_bytes,
-        storing=tiling.sums * (2 + 16 / c_vector),
+        storing=tiling.sums * (2 + 16 / ways["C_VECTOR"]),
         scattered=4 * slices * (window_words + weight_words),
     )

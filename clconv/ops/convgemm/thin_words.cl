@@ -32,8 +32,9 @@ INLINE Term nth_term(const Extents extents, INDEX number)
     return term;
 }
 
-// A word of the channels that lie `pitch` apart from the `first` on. Loads under a condition would not overlap.
-INLINE uint load_word(const Extents extents, __global const STORED *tensor, Source first, INDEX pitch, INDEX word)
+// A word of the channels that lie `pitch` apart from the `first` on. It always loads, so that loads overlap.
+INLINE uint load_word(const Extents extents, __global const STORED *tensor, Source first, INDEX pitch,
+                      INDEX word)
 {
     const INDEX offset = (first.exists ? first.offset : 0) + word * PER_WORD * pitch;
 #if ITEM_BYTES == 4

@@ -2,7 +2,7 @@
 // filter, and terms.cl numbers the terms.
 //
 // Extents     TERMS_ADJOIN   whether a filter's terms are neighbours in memory, in that order
-//             WEIGHT_CHANNELS   only where CHANNELS has been padded for the input's sake: those of the weights
+//             WEIGHT_CHANNELS   only where the terms have more channels than the weights
 #include "convgemm/terms.cl"
 
 #define A_ITEM STORED

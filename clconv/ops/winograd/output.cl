@@ -21,7 +21,8 @@ typedef struct {
     uint mask;
 } Blocks;
 
-INLINE Blocks blocks_at(const Extents extents, __global const float *units, __global const uint *masks, INDEX first)
+INLINE Blocks blocks_at(const Extents extents, __global const float *units, __global const uint *masks,
+                        INDEX first)
 {
     Blocks blocks = {0, 0};
     int signs = 0;

@@ -50,7 +50,8 @@ KERNEL void transform_weights(const Extents extents, __global const STORED *rest
         const INDEX rest = stepwise_chunk(plane, FILTERS, row, (term + SLICE_HALVES) / 8);
         UNROLL(d, TO_D) UNROLL(h, TO_H) UNROLL(w, TO_W) {
             const INDEX point = (d * TO_H + h) * TO_W + w;
-            __global half *const to = transformed + 8 * (point * GROUPS * steps * FILTERS * 8 + head) + term % 8;
+            __global half *const to =
+                transformed + 8 * (point * GROUPS * steps * FILTERS * 8 + head) + term % 8;
             store_split(to, 8 * (rest - head), points[d][h][w]);
         }
     }

@@ -4,6 +4,7 @@
 //             find_a(extents, matrix, row, term)   a Source: none past TERMS, anything valid past ROWS
 //             find_b(extents, column, term)        a Source: none past TERMS, anything valid past COLS
 //             find_units(extents, matrix, col, term)   for SPLIT_HALVES: an offset in `aside`
+//             aside   a third buffer, for what an arithmetic or a loader needs besides
 //             A_VECTOR   the aligned neighbours along the terms that move together. B_ALONG_TERMS and
 //                 C_ALONG_ROWS say where those of b and c do not run along the columns. Without C_STAGED,
 //                 c moves in pairs along the columns.
@@ -36,7 +37,8 @@ INLINE void multiply_run(float4 totals[DOWN][ACROSS], __local uint4 *stage, int 
         b[2 * j][slice] = pair;
         b[2 * j + 1][slice] = (Fragment){pair.main.zwxy, pair.crossed.zwxy};
     }
-    __local const float2 *const pairs = (__local const float2 *)(units_in(stage) + warp_col()) + get_local_id(0) % 4;
+    __local const float2 *const pairs =
+        (__local const float2 *)(units_in(stage) + warp_col()) + get_local_id(0) % 4;
     float2 units[ACROSS];
     UNROLL(j, ACROSS) units[j] = B_BANDED ? pairs[4 * j] : 1;
     EACH(i, DOWN) {

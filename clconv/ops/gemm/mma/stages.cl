@@ -81,7 +81,10 @@ INLINE __local uint4 *chunk_of_b(__local uint4 *stage, Place own, Place fixed)
 }
 
 // Those of the tile's columns, for SPLIT_HALVES.
-INLINE __local float *units_in(__local uint4 *stage) { return (__local float *)(stage + A_CHUNKS + B_CHUNKS); }
+INLINE __local float *units_in(__local uint4 *stage)
+{
+    return (__local float *)(stage + A_CHUNKS + B_CHUNKS);
+}
 
 INLINE Place own_copy_of_a(void)
 {
@@ -195,7 +198,8 @@ INLINE bool holds_nan(const Extents extents, Tile tile, uint col, __private cons
 }
 
 // One of a tile's sums, from operands that are not split.
-INLINE float plain_product(const Extents extents, Tile tile, uint row, uint col, __private const Operands *from)
+INLINE float plain_product(const Extents extents, Tile tile, uint row, uint col,
+                           __private const Operands *from)
 {
     const Column column = locate_b(extents, tile.matrix, tile.col + col, 0);
     __global const float *const unsplit = A_IN_BULK ? from->aside : from->a;

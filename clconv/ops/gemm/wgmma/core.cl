@@ -31,7 +31,8 @@ INLINE void store_tile(const Extents extents, RESULT_PARAMETERS(), Tile tile, Bl
         warpgroup_barrier();
         EACH(j, PIECE / 4)
             unload_pair(extents, RESULT_ARGUMENTS, piece, line_in_block() + j % 2 * 8,
-                        j / 2 * 8 + (uint)get_local_id(0) % 4 * 2, blocks[i].totals + n * PIECE / 2 + 2 * j, lines);
+                        j / 2 * 8 + (uint)get_local_id(0) % 4 * 2,
+                        blocks[i].totals + n * PIECE / 2 + 2 * j, lines);
         warpgroup_barrier();
         store_piece(extents, RESULT_ARGUMENTS, piece, lines, from);
     }

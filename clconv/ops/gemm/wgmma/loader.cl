@@ -1,6 +1,6 @@
 // The warpgroup that only loads. It fills the stages in turn, as fast as the others empty them.
 //
-// Operands    With A_IN_BULK, a has LAID_ROWS rows in each plane, and `aside` has it as it was, for SPLIT_FLOATS.
+// Operands    With A_IN_BULK, a has LAID_ROWS rows in a plane, and for SPLIT_FLOATS `aside` has it unsplit.
 //             Otherwise the loader rounds or splits its floats. SPLIT_HALVES come in bulk altogether.
 //             With IN_BOXES, convgemm/boxes.cl has copy_boxes, which brings both operands ready.
 #include "gemm/wgmma/steps.cl"

@@ -118,7 +118,8 @@ INLINE void copy_bulk(__local uint4 *to, __global const void *from, uint bytes, 
 {
     __asm__ volatile(UNLOCKED "mbarrier.expect_tx.shared.b64 [%3], %2;"
                      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-                     ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(signal)) : "memory");
+                     ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(signal))
+                     : "memory");
 }
 
 #define SET(field, type, operands, value)                                                                \
@@ -128,7 +129,8 @@ INLINE void copy_bulk(__local uint4 *to, __global const void *from, uint bytes, 
     SET("global_dim", "b32", #i ", %1", "r"(tensor.sizes[i]));                                           \
     SET("box_dim", "b32", #i ", %1", "r"(tensor.box[i] * tensor.strides[i]));                            \
     SET("element_stride", "b32", #i ", %1", "r"(tensor.strides[i]))
-#define SET_PITCH(i) SET("global_stride", "b64", #i ", %1", "l"(tensor.pitches[i + 1] * (tensor.is_tf32 ? 4 : 2)))
+#define SET_PITCH(i) \
+    SET("global_stride", "b64", #i ", %1", "l"(tensor.pitches[i + 1] * (tensor.is_tf32 ? 4 : 2)))
 
 // The copy engine reads a tensor's description, a map of 128 bytes, from global memory. OpenCL tells the host
 // no addresses, so a warp drafts it in local memory. This takes PTX 8.3.
@@ -166,7 +168,8 @@ INLINE void copy_box(__local uint4 *to, __global const uint4 *map, Boxed tensor,
                      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
                      " [%0], [%1, {%4, %5, %6, %7, %8}], [%3];"
                      ::"r"(shared_address(to)), "l"(map), "r"(bytes), "r"(shared_address(signal)),
-                       "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(corner[4]) : "memory");
+                       "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(corner[4])
+                     : "memory");
 }
 
 // Until the signal has left this phase. It starts in phase 0.

@@ -66,7 +66,8 @@ INLINE void start_step(Block blocks[BLOCKS], __local uint4 *stage, uint4 held[BL
     Fragment ready[BLOCKS][SLICES];
     EACH(slice, SLICES) EACH(i, BLOCKS) {
         if (i == 0 && slice % FENCED == 0) {
-            EACH(next, FENCED) EACH(j, BLOCKS) ready[j][slice + next] = pinned(prepare(held[j][slice + next], false));
+            EACH(next, FENCED) EACH(j, BLOCKS)
+                ready[j][slice + next] = pinned(prepare(held[j][slice + next], false));
             publish_registers();
         }
         const Slice a = along_terms(stage, 0, slice);
