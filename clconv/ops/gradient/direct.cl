@@ -28,7 +28,11 @@ KERNEL void correlate(const Extents extents, __global const STORED *restrict inp
     REAL sums[BLOCK_TAPS];
     UNROLL(i, BLOCK_TAPS) {
         const Term tap = nth_term(extents, first_tap + i);  // past the last one, they start again
-        taps[i] = (Position){0, tap.d * DILATION_D, tap.h * DILATION_H, tap.w * DILATION_W};
+        // Mesa miscompiles the copy of a whole struct into this array.
+        taps[i].image = 0;
+        taps[i].d = tap.d * DILATION_D;
+        taps[i].h = tap.h * DILATION_H;
+        taps[i].w = tap.w * DILATION_W;
         sums[i] = 0;
     }
     KEEP_LOOP for (INDEX term = part * PART_TERMS + down; term < end; term += DOWN) {
