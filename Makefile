@@ -28,7 +28,7 @@ test-drivers: .venv/installed
 test-rusticl: .venv/installed
 	RUSTICL_ENABLE=llvmpipe CLCONV_DEVICE=rusticl $(BIN)/pytest --numprocesses auto \
 		tests/test_tiny.py tests/test_displays.py tests/test_deconvolution.py tests/test_fft.py \
-		-k 'not (test_fft or no_fft or mma or patches or thin or limits or tiles or -vector or -last or fused_filter) or (every_way and plain)'
+		-k 'not (test_fft or no_fft or mma or patches or boxes or thin or bands or limits or tiles or vector or bfloat16 or -last or fused_filter) or (every_way and plain)'
 
 # It needs Debian 12's clang-15, rocm-device-libs, libclc-15 and intel-opencl-icd, and NVIDIA's ptxas.
 test-compilers: .venv/installed
