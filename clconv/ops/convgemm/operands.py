@@ -84,10 +84,8 @@ def in_bulk(
 ) -> Operands:
     """With the weights laid out by stepwise.cl, in the `order` of terms.cl, for a lane's `run` of filters."""
     tensors, arithmetic = tensors_of(problem), ARITHMETIC[problem.precision]
-    rows, steps = (
-        round_up(problem.group_filters, 4 * run),
-        ceil_div(operands.extents["TERMS"], arithmetic.step),
-    )
+    rows = round_up(problem.group_filters, 4 * run)
+    steps = ceil_div(operands.extents["TERMS"], arithmetic.step)
     chunks = problem.groups * rows * steps * STEP_BYTES // CHUNK_BYTES
     laid = Buffer("packed weights", chunks * CHUNK_BYTES * arithmetic.planes)
     extents = operands.extents | tensors.pitch_extents("WEIGHT")

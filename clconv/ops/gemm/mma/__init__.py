@@ -38,9 +38,8 @@ class Core(ABC, Generic[AnyTiling]):
 
     name: str
     needs: str
-    local_bytes: (
-        int  # the driver reports 48 KiB, but builds kernels that declare more; the probe confirms this
-    )
+    # The driver reports 48 KiB, but builds kernels that declare more. The probe confirms this.
+    local_bytes: int
     copies_in_bulk = False
     into_workspace: gemm.Access  # how it best stores plain floats along the columns
 
@@ -171,9 +170,8 @@ class WarpCore(Core[Tiling]):
     ) -> Work:
         a, b, c = product.a, product.b, product.c
         steps, sums = product.steps(arithmetic.step), tiling.sums
-        lines = tiling.rows + tiling.cols * (
-            2 if b.straddles and (b.across_columns or b.vector > 1) else 1
-        )  # of the cache
+        straddling = b.straddles and (b.across_columns or b.vector > 1)
+        lines = tiling.rows + tiling.cols * (1 + straddling)  # of the cache
         words = tiling.warp_rows + tiling.warp_cols  # that a work-item reads in a step
         finding = (
             (tiling.rows * a.cost / a.vector + tiling.cols * b.cost / b.vector)
