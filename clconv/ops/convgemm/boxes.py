@@ -6,9 +6,9 @@ from functools import lru_cache
 from math import prod
 
 from clconv.device import Device
-from clconv.integers import ceil_div, even_share, round_up
+from clconv.integers import ceil_div, even_share
 from clconv.ops.convgemm.matrices import is_pointwise
-from clconv.ops.convgemm.operands import output_access, packed
+from clconv.ops.convgemm.operands import output_access, packed, stepped_terms
 from clconv.ops.gemm import Access, Binding, Product, wgmma
 from clconv.ops.gemm.mma.arithmetic import ARITHMETIC, CHUNK_BYTES, Arithmetic
 from clconv.ops.gemm.mma.tilings import effort
@@ -33,7 +33,7 @@ class BoxConvgemm(Solver[Conv, Tiling]):
         if refusal(problem, device):
             return [SMALLEST]
         layer = flattened(problem)
-        steps = terms_of(layer) // ARITHMETIC[layer.precision].step
+        steps = stepped_terms(layer) // ARITHMETIC[layer.precision].step
 
         def effort_of(tiling: Tiling) -> float:
             tiles = ceil_div(layer.group_filters, tiling.rows) * box_of(layer, tiling.cols)[0]
@@ -76,11 +76,6 @@ def flattened(problem: Conv) -> Conv:
     return replace(problem, batch=1, axes=(row,), layout="nwc", weight_layout=weight_layout)
 
 
-def terms_of(problem: Conv) -> int:
-    channels = round_up(problem.group_channels, ARITHMETIC[problem.precision].step)
-    return channels * prod(axis.taps for axis in problem.axes)
-
-
 @lru_cache(maxsize=32)
 def box_of(problem: Conv, cols: int) -> tuple[int, tuple[int, ...]]:
     """How few boxes of at most so many outputs cover all, and their extents, with the images first."""
@@ -114,7 +109,9 @@ def multiply(problem: Conv, device: Device, tiling: Tiling) -> Launch:
     if rows % (4 * chunk) == 0:  # a map deals out only whole spans of filters
         storing = wgmma.CORE.storing(storing, tiling, arithmetic, rows)
     boxed = Access(chunk, across_columns=True, in_bulk=True, straddles=operands.b.straddles)
-    product = Product(problem.groups, rows, count * tiling.cols, terms_of(problem), boxed, boxed, storing)
+    product = Product(
+        problem.groups, rows, count * tiling.cols, stepped_terms(problem), boxed, boxed, storing
+    )
     maps = Buffer("tensor maps", 4 * wgmma.MAP_BYTES * device.compute_units)
     binding = Binding(
         "convgemm/boxes.cl",

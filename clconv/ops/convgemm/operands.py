@@ -117,6 +117,12 @@ def in_bulk(
     )
 
 
+def stepped_terms(problem: Conv) -> int:
+    """Those of a sum in which each tap's channels fill whole steps."""
+    channels = round_up(problem.group_channels, ARITHMETIC[problem.precision].step)
+    return channels * prod(axis.taps for axis in problem.axes)
+
+
 def straddle(problem: Conv, items: int) -> bool:
     """Whether runs of so many items start within cache lines."""
     return items * problem.item_bytes % STEP_BYTES > 0

@@ -8,9 +8,9 @@ from clconv.device import Device
 from clconv.errors import shape_text
 from clconv.integers import ceil_div, round_up
 from clconv.ops.convgemm.mma import multiply
-from clconv.ops.convgemm.operands import Operands, packed
+from clconv.ops.convgemm.operands import Operands, packed, stepped_terms
 from clconv.ops.gemm import Access, Binding, Product, wgmma
-from clconv.ops.gemm.mma.arithmetic import ARITHMETIC, CHUNK_BYTES, STEP_BYTES, Arithmetic
+from clconv.ops.gemm.mma.arithmetic import CHUNK_BYTES, STEP_BYTES, Arithmetic
 from clconv.ops.gemm.mma.tilings import effort
 from clconv.ops.gemm.wgmma.tilings import NARROW, SMALLEST_TURNED, WIDE, Tiling
 from clconv.ops.tensors import tensors_of
@@ -144,9 +144,7 @@ def tilings_for(problem: Conv, device: Device) -> Sequence[Tiling]:
 def operands_of(problem: Conv) -> Operands:
     """An input whose channels come first stays as it lies, if copies of 4 bytes can take its pixels."""
     tensors, operands = tensors_of(problem), packed(problem)
-    channels = round_up(problem.group_channels, ARITHMETIC[problem.precision].step)
-    terms = problem.terms // problem.group_channels * channels
-    operands = replace(operands, extents=operands.extents | {"TERMS": terms})
+    operands = replace(operands, extents=operands.extents | {"TERMS": stepped_terms(problem)})
     vector, least = gcd(CHUNK_BYTES // problem.item_bytes, problem.plane), 4 // problem.item_bytes
     if not problem.layout.endswith(problem.space) or vector < least:
         return operands
