@@ -7,6 +7,7 @@ from math import gcd, prod
 
 from clconv.device import Device
 from clconv.integers import ceil_div, even_share, round_up
+from clconv.ops.convgemm.operands import output_access
 from clconv.ops.gemm import mma
 from clconv.ops.gemm.mma.arithmetic import ARITHMETIC, CHUNK_BYTES, Arithmetic
 from clconv.ops.gemm.mma.tilings import WARP
@@ -172,7 +173,7 @@ def accesses(problem: Conv) -> dict[str, int]:
     vector = gcd(4, words)
     copy_words = words if words < 4 else vector
     is_aligned = problem.group_channels * problem.item_bytes % (4 * vector) == 0
-    along_rows = tensors.out_pitch["c"] == 1 and problem.filters > 1
+    along_rows = output_access(tensors).across_columns
     neighbours = problem.group_filters if along_rows else problem.axes[-1].outputs
     return {
         "UNIT": 4 if vector == 4 else 1,
