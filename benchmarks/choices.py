@@ -4,11 +4,8 @@ Each layer is tuned for 20 seconds from empty caches, and then searched afresh i
 timed again, in turns, so that a lucky time in a search counts for nothing. Your own records are not touched.
 """
 
-import argparse
 import os
 from contextlib import closing
-from dataclasses import replace
-from itertools import cycle
 from math import inf
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -16,11 +13,11 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from benchmarks.layers import print_cells
-from benchmarks.random_layers import random_layers
+from benchmarks.random_layers import asked_layers, layer_parser, random_layers
 from clconv import selector
 from clconv.child import Child
 from clconv.device import Device
-from clconv.problem import PRECISIONS, Conv
+from clconv.problem import Conv
 from clconv.runtime.discovery import open_device
 from clconv.selector import records, store
 from clconv.selector.knowledge import knowledge_of
@@ -72,19 +69,14 @@ def judge(lab: Lab, device: Device, problem: Conv, seconds: float) -> tuple[list
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", help="as for `clconv run`")
-    parser.add_argument("--layers", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=0, help="the shipped rates were fitted on seeds from 101")
-    parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=["fp32"], help="taken in turn")
+    parser = layer_parser(__doc__)
     parser.add_argument("--export", type=Path, help="save the full searches, for benchmarks.fit")
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
         os.environ.update(dict.fromkeys(("CLCONV_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"), folder))
         context = open_device(arguments.device)
         device = context.device
-        drawn = zip(random_layers(arguments.layers, arguments.seed, device), cycle(arguments.precision))
-        layers = [replace(layer, precision=precision) for layer, precision in drawn]
+        layers = asked_layers(arguments, device)
         if known := [each.key for each in layers if knowledge_of(device).trials(each.record_key)]:
             raise SystemExit(f"A shipped record knows {known[0]}. Take another --seed.")
         firsts = [first_choosing_ms(layer, device) for layer in layers]

@@ -1,9 +1,12 @@
 """Random layers of the kinds and sizes that networks have."""
 
+import argparse
 import random
+from dataclasses import replace
+from itertools import cycle
 
 from clconv.device import Device
-from clconv.problem import SPACE, Axis, Conv
+from clconv.problem import PRECISIONS, SPACE, Axis, Conv
 
 LEAST_FLOPS = 10**6
 MOST_FLOPS = {"cpu": 2 * 10**9, "gpu": 6 * 10**10}  # so that a full search of a layer takes under a minute
@@ -33,6 +36,20 @@ KINDS = {
     ((9,), 1, 1, 0): 1,
     ((3, 3, 3), 1, 1, 0): 2,
 }
+
+
+def layer_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--device", help="as for `clconv run`")
+    parser.add_argument("--layers", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=0, help="the shipped rates were fitted on seeds from 101")
+    parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=["fp32"], help="taken in turn")
+    return parser
+
+
+def asked_layers(arguments: argparse.Namespace, device: Device) -> list[Conv]:
+    drawn = zip(random_layers(arguments.layers, arguments.seed, device), cycle(arguments.precision))
+    return [replace(layer, precision=precision) for layer, precision in drawn]
 
 
 def random_layers(count: int, seed: int, device: Device) -> list[Conv]:

@@ -4,15 +4,14 @@ It verifies and times each plan whose estimate is near that of `auto`'s, which i
 searches of `benchmarks.choices`. The fastest then meet `auto`'s in turns, so that luck counts for nothing.
 """
 
-import argparse
 from dataclasses import replace
 from itertools import cycle
 from statistics import geometric_mean
 
 from benchmarks.layers import print_cells
-from benchmarks.random_layers import random_layers
+from benchmarks.random_layers import asked_layers, layer_parser
 from clconv import selector
-from clconv.problem import PRECISIONS, Conv
+from clconv.problem import Conv
 from clconv.runtime.context import Context
 from clconv.runtime.discovery import open_device
 from clconv.runtime.executor import Executor
@@ -49,11 +48,7 @@ def row(context: Context, problem: Conv, within: float) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", help="as for `clconv run`")
-    parser.add_argument("--layers", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=0, help="the shipped rates were fitted on seeds from 101")
-    parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=["fp32"], help="taken in turn")
+    parser = layer_parser(__doc__)
     parser.add_argument("--channels-last", action="store_true", help="give every other layer NHWC tensors")
     parser.add_argument("--within", type=float, default=2, help="try estimates up to so many times auto's")
     arguments = parser.parse_args()
@@ -61,12 +56,9 @@ def main() -> None:
     print(f"{context.device.name}, driver {context.device.driver}\n")
     print_cells(["Layer", "Best", "auto", "Plans", "Best, ms", "Share"])
     print_cells([*["---"] * 3, *["---:"] * 3])
-    drawn = random_layers(arguments.layers, arguments.seed, context.device)
-    for layer, precision, last in zip(
-        drawn, cycle(arguments.precision), cycle((False, arguments.channels_last))
-    ):
+    for layer, last in zip(asked_layers(arguments, context.device), cycle((False, arguments.channels_last))):
         layouts = {"layout": f"n{layer.space}c", "weight_layout": f"o{layer.space}i"} if last else {}
-        shares.append(row(context, replace(layer, precision=precision, **layouts), arguments.within))
+        shares.append(row(context, replace(layer, **layouts), arguments.within))
     print(f"\n- Untuned: geometric mean {geometric_mean(shares):.3f}, least {min(shares):.2f}")
 
 
