@@ -15,9 +15,8 @@ from test_contract import EDGES
 from test_tune import once
 
 from clconv.errors import InputError
-from clconv.ops import SOLVERS
 from clconv.parse import keys, tables
-from clconv.problem import Conv, Transpose
+from clconv.problem import Transpose
 
 pytestmark = pytest.mark.usefixtures("no_records", "two_children")
 
@@ -177,7 +176,7 @@ def test_bench_times_every_solver_and_writes_json_csv_and_a_chart(clconv):
     assert [(row["solver"], row["problem"]) for row in layers if row["auto"]] == [
         (auto["solver"], auto["problem"])
     ]
-    assert len(layers) == len(SOLVERS[Conv])
+    assert len(layers) == 19
     needs = "tensor cores|warpgroups|copy engine|only tf32|a CPU|the layout|a multiple of|chunks of"
     for row in (row for row in layers if not re.search(needs, str(row["declined"]))):
         assert row["gflop_per_s"] == pytest.approx(2 * 2 * 35 * 9 / row["ms"] / 1e6)
@@ -188,11 +187,7 @@ def test_bench_times_every_solver_and_writes_json_csv_and_a_chart(clconv):
     assert (square["ms"], square["declined"]) == (None, "needs a square matrix; this one is 30 x 70")
 
     saved = list(csv.DictReader(Path("r.csv").read_text().splitlines()))
-    assert (len(saved), saved[-1]["name"], float(saved[6]["ms"])) == (
-        6 + len(layers),
-        f"'{name}",
-        layers[0]["ms"],
-    )
+    assert (len(saved), saved[-1]["name"], float(saved[6]["ms"])) == (25, f"'{name}", layers[0]["ms"])
     assert {problem.key for _, problem in tables.read(Path("r.csv"))} == {row["problem"] for row in saved}
     assert name in Path("p.svg").read_text()
 

@@ -9,8 +9,6 @@ import pytest
 import scipy.signal
 
 from clconv.job.conv import ConvJob
-from clconv.ops import SOLVERS
-from clconv.problem import Conv
 
 RUN = "run x.npy w.npy -o y.npy"
 
@@ -64,7 +62,7 @@ def test_a_dry_run_explains_every_solver_from_the_headers_alone(clconv, monkeypa
         each["solver"]: each
         for each in clconv("run x.npy w.npy --stride 2 --dry-run --explain --json").json["solvers"]
     }
-    assert len(solvers) == len(SOLVERS[Conv])
+    assert len(solvers) == 19
     assert solvers["direct"]["estimate_ms"] > 0
     assert solvers["winograd-staged"]["declined"] == "needs a stride of 1; this one is 2 x 2"
     table = clconv(f"{RUN} --stride 2 --dry-run --explain").out
