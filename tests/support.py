@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from clconv.device import Device
+from clconv.integers import round_up
 from clconv.ops import SOLVERS
 from clconv.ops.gemm import mma, wgmma
 from clconv.plan import Unsupported
@@ -155,8 +156,8 @@ def suited_to(solver, problem):
     if solver.name == "convgemm-thin" and problem.group_channels > 64:
         problem = replace(problem, channels=35 * problem.groups)
     if solver.name == "convgemm-boxes":
-        channels = 64 if problem.groups > 1 else -(-problem.channels // 8) * 8
-        filters = -(-problem.group_filters // 8) * 8
+        channels = 64 if problem.groups > 1 else round_up(problem.channels, 8)
+        filters = round_up(problem.group_filters, 8)
         problem = replace(
             problem,
             channels=channels * problem.groups,
