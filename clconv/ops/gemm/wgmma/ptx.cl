@@ -113,7 +113,7 @@ INLINE void arrive_after_copies(__local ulong *signal)
 }
 
 // Start to copy a multiple of 16 aligned bytes. The signal's phase lasts until they are there, and the tensor
-// cores see them then. That takes a quarter of the local memory's time that copy_async does.
+// cores see them then.
 INLINE void copy_bulk(__local uint4 *to, __global const void *from, uint bytes, __local ulong *signal)
 {
     __asm__ volatile(UNLOCKED "mbarrier.expect_tx.shared.b64 [%3], %2;"
