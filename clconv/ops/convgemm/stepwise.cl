@@ -1,8 +1,8 @@
 // Round or split the weights, and lay them out for bulk copies: see gemm/mma/stepwise.cl.
 //
 // Work-item   owns one chunk of a step. Its neighbours go on along the same filter.
-// Defines     STEP      C_RUN, the rows that are dealt out to a lane      and those of weights.cl
-// Extents     ROWS, TERMS, LAID_ROWS
+// Defines     STEP      and those of weights.cl
+// Extents     ROWS, TERMS, LAID_ROWS      C_RUN, the rows that are dealt out to a lane
 #define TILE_ROWS 1
 #include "convgemm/weights.cl"
 #include "gemm/mma/arithmetic.cl"
